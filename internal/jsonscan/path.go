@@ -1,0 +1,239 @@
+package jsonscan
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"iter"
+	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Doc is a document that passed Check, with the index that Check returned, or nil.
+//
+// A path is member names and array positions joined by dots; `\.` is a dot within a name and `\\` a
+// backslash. A path through a repeated name is an error, as parsers disagree on which one counts.
+type Doc struct {
+	Text  []byte
+	Index []Member
+}
+
+// Get returns the JSON at path, or nil if there is none.
+func (d Doc) Get(path []byte) ([]byte, error) {
+	var at place
+	if err := d.walk(path, &at); err != nil || !at.found {
+		return nil, err
+	}
+	return d.Text[at.start:at.end:at.end], nil
+}
+
+// Set appends to dst the document with value, which must be JSON, at path. It creates missing
+// members, and the position just past an array's end adds an element.
+func (d Doc) Set(dst, path, value []byte) ([]byte, error) {
+	var at place
+	if err := d.walk(path, &at); err != nil {
+		return nil, err
+	}
+	if at.found {
+		return append(append(append(dst, d.Text[:at.start]...), value...), d.Text[at.end:]...), nil
+	}
+	name, rest := cutPath(at.missing)
+	opener, closer := d.Text[at.start], at.end-1
+	switch {
+	case opener == '[' && position(name) != at.siblings:
+		return nil, fmt.Errorf("cannot set %q in an array of %d elements", name, at.siblings)
+	case opener != '[' && opener != '{':
+		return nil, fmt.Errorf("cannot set %q in a value that is neither an object nor an array", name)
+	}
+	dst = append(dst, d.Text[:closer]...)
+	if at.siblings > 0 {
+		dst = append(dst, ',')
+	}
+	var err error
+	opened := 0
+	for named := opener == '{'; ; named = true {
+		if named {
+			if dst, err = AppendQuoted(dst, name); err != nil {
+				return nil, err
+			}
+			dst = append(dst, ':')
+		}
+		if rest == nil {
+			break
+		}
+		dst = append(dst, '{')
+		opened++
+		name, rest = cutPath(rest)
+	}
+	dst = append(dst, value...)
+	for range opened {
+		dst = append(dst, '}')
+	}
+	return append(dst, d.Text[closer:]...), nil
+}
+
+// Delete appends to dst the document without the member at path.
+func (d Doc) Delete(dst, path []byte) ([]byte, error) {
+	var at place
+	if err := d.walk(path, &at); err != nil || !at.found {
+		return append(dst, d.Text...), err
+	}
+	from, to := at.nameStart, at.end
+	if next := skipSpace(d.Text, to); d.Text[next] == ',' {
+		to = skipSpace(d.Text, next+1)
+	} else if at.siblings > 1 {
+		from = bytes.LastIndexByte(d.Text[:from], ',')
+	}
+	return append(append(dst, d.Text[:from]...), d.Text[to:]...), nil
+}
+
+// Members yields the name, as a JSON string, and the value of each member of a checked object.
+func Members(object []byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func(name, value []byte) bool) {
+		more := true
+		s := scanner{doc: object, visit: func(m Member) {
+			more = more && yield(object[m.nameStart:m.nameEnd], object[m.start:m.end:m.end])
+		}}
+		s.value(skipSpace(object, 0), 0)
+	}
+}
+
+// Text returns the content of a JSON string, and any other JSON value as it is written.
+func Text(value []byte) ([]byte, error) {
+	if value[0] != '"' {
+		return value, nil
+	}
+	if end := len(value) - 1; bytes.IndexByte(value, '\\') < 0 {
+		return value[1:end:end], nil
+	}
+	text, err := jsontext.AppendUnquote(make([]byte, 0, len(value)), value)
+	if err != nil {
+		return nil, errors.New("the string holds half of a surrogate pair, which is not text")
+	}
+	return text, nil
+}
+
+// AppendQuoted appends text as a JSON string.
+func AppendQuoted(dst, text []byte) ([]byte, error) {
+	dst, err := jsontext.AppendQuote(dst, text)
+	if err != nil {
+		return nil, errors.New("a JSON string must be UTF-8 text")
+	}
+	return dst, nil
+}
+
+// A place is where a path leads: to a member, or else to the last value on the way that exists.
+type place struct {
+	found                 bool
+	nameStart, start, end int
+	siblings              int    // members of the container that was searched last
+	missing               []byte // the part of the path that does not exist
+}
+
+func (d Doc) walk(path []byte, at *place) error {
+	at.start = skipSpace(d.Text, 0)
+	at.end = at.start + len(Trim(d.Text))
+	base, index := 0, d.Index
+	for {
+		name, rest := cutPath(path)
+		search := search{doc: d.Text[base:at.end], name: name, position: -1}
+		switch d.Text[at.start] {
+		case '[':
+			search.inArray, search.position = true, position(name)
+			fallthrough
+		case '{':
+			search.run(at.start-base, index)
+		}
+		if search.matches > 1 {
+			return fmt.Errorf("the member %q is repeated", name)
+		}
+		at.siblings = search.seen
+		if search.matches == 0 {
+			at.missing = path
+			return nil
+		}
+		match := search.match
+		at.nameStart, at.start, at.end = base+int(match.nameStart), base+int(match.start), base+int(match.end)
+		if rest == nil {
+			at.found = true
+			return nil
+		}
+		path, base, index = rest, at.start, nil
+	}
+}
+
+// A search looks through one container for a name or a position.
+type search struct {
+	doc, name     []byte
+	inArray       bool
+	position      int
+	seen, matches int
+	match         Member
+}
+
+func (s *search) run(start int, index []Member) {
+	if index == nil {
+		*s = s.scan(start)
+		return
+	}
+	for i := range index {
+		// Most names differ in length, which costs no call to find out.
+		if m := &index[i]; s.inArray || m.escaped || int(m.nameEnd-m.nameStart) == len(s.name)+2 {
+			s.seen = i
+			s.consider(*m)
+		}
+	}
+	s.seen = len(index)
+}
+
+// scan works on a copy, so that only searches without an index are shared with a closure.
+func (s search) scan(start int) search {
+	scanner := scanner{doc: s.doc, visit: s.consider}
+	scanner.value(start, 0)
+	return s
+}
+
+func (s *search) consider(member Member) {
+	matches := s.seen == s.position
+	if !s.inArray {
+		name := s.doc[member.nameStart+1 : member.nameEnd-1]
+		var err error
+		if member.escaped {
+			name, err = Text(s.doc[member.nameStart:member.nameEnd])
+		}
+		matches = err == nil && bytes.Equal(name, s.name)
+	}
+	if matches {
+		s.match = member
+		s.matches++
+	}
+	s.seen++
+}
+
+// cutPath returns the first name of a path, and the rest, which is nil after the last name.
+func cutPath(path []byte) (name, rest []byte) {
+	name, escapes := path, false
+	for i := 0; i < len(path); i++ {
+		if path[i] == '.' {
+			name, rest = path[:i], path[i+1:]
+			break
+		}
+		if path[i] == '\\' && (holds(path, i+1, '.') || holds(path, i+1, '\\')) {
+			escapes = true
+			i++
+		}
+	}
+	if escapes {
+		name = bytes.ReplaceAll(bytes.ReplaceAll(name, []byte(`\.`), []byte(`.`)), []byte(`\\`), []byte(`\`))
+	}
+	return name, rest
+}
+
+func position(name []byte) int {
+	n, err := strconv.ParseUint(string(name), 10, 31)
+	if err != nil {
+		return -1
+	}
+	return int(n)
+}

@@ -1,0 +1,270 @@
+// Package jsonscan checks JSON and finds members in it without decoding anything, so numbers and
+// member order stay as they came.
+//
+// One pass both checks a document and notes where its top-level members are. The key, the id and
+// most selectors are then answered without reading the document again.
+package jsonscan
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"math/bits"
+	"unicode/utf8"
+)
+
+// MaxDepth is the deepest nesting of arrays and objects that is accepted.
+const MaxDepth = 1000
+
+// ErrTooDeep reports a document nested beyond MaxDepth.
+var ErrTooDeep = fmt.Errorf("JSON is nested deeper than the limit of %d levels", MaxDepth)
+
+// Member locates one member of an object, or one element of an array, by byte offsets.
+type Member struct {
+	nameStart, nameEnd uint32 // with the quotes; both are start for an array element
+	start, end         uint32
+	escaped            bool // the name holds a backslash
+}
+
+// Check reports whether doc is exactly one JSON value in UTF-8. It appends the top-level members to
+// index without growing it, and returns nil if they do not all fit.
+func Check(doc []byte, index []Member) ([]Member, error) {
+	if uint64(len(doc)) > math.MaxUint32 {
+		return nil, errors.New("JSON is larger than 4 GiB")
+	}
+	s := scanner{doc: doc, index: index}
+	end := s.value(skipSpace(doc, 0), 0)
+	if end >= 0 {
+		if end = skipSpace(doc, end); end == len(doc) {
+			return s.index, nil
+		}
+		end = ^end
+	}
+	return nil, s.fault(^end)
+}
+
+// Trim returns doc without the white space that JSON allows around a value.
+func Trim(doc []byte) []byte {
+	doc = doc[skipSpace(doc, 0):]
+	for len(doc) > 0 && isSpace(doc[len(doc)-1]) {
+		doc = doc[:len(doc)-1]
+	}
+	return doc
+}
+
+// A scanner's methods take the offset at which something starts and return the offset after it. On a
+// fault they return the complement of its offset, which is negative.
+type scanner struct {
+	doc     []byte
+	index   []Member
+	visit   func(Member) // if set, takes the top-level members in place of index
+	escaped bool
+	tooDeep bool
+}
+
+func (s *scanner) value(at, depth int) int {
+	if at >= len(s.doc) {
+		return ^at
+	}
+	switch s.doc[at] {
+	case '"':
+		return s.text(at)
+	case '{':
+		return s.container(at, depth, '}')
+	case '[':
+		return s.container(at, depth, ']')
+	case 't':
+		return s.literal(at, "true")
+	case 'f':
+		return s.literal(at, "false")
+	case 'n':
+		return s.literal(at, "null")
+	}
+	return s.number(at)
+}
+
+func (s *scanner) container(at, depth int, closer byte) int {
+	if depth == MaxDepth {
+		s.tooDeep = true
+		return ^at
+	}
+	doc := s.doc
+	if at = skipSpace(doc, at+1); holds(doc, at, closer) {
+		return at + 1
+	}
+	for {
+		nameStart, nameEnd := at, at
+		s.escaped = false
+		if closer == '}' {
+			if !holds(doc, at, '"') {
+				return ^at
+			}
+			if nameEnd = s.text(at); nameEnd < 0 {
+				return nameEnd
+			}
+			if at = skipSpace(doc, nameEnd); !holds(doc, at, ':') {
+				return ^at
+			}
+			at = skipSpace(doc, at+1)
+		}
+		escaped, end := s.escaped, 0
+		if holds(doc, at, '"') {
+			end = s.text(at)
+		} else {
+			end = s.value(at, depth+1)
+		}
+		if end < 0 {
+			return end
+		}
+		if depth == 0 {
+			s.note(Member{uint32(nameStart), uint32(nameEnd), uint32(at), uint32(end), escaped})
+		}
+		if at = skipSpace(doc, end); !holds(doc, at, ',') {
+			break
+		}
+		at = skipSpace(doc, at+1)
+	}
+	if !holds(doc, at, closer) {
+		return ^at
+	}
+	return at + 1
+}
+
+func (s *scanner) note(member Member) {
+	switch count := len(s.index); {
+	case count < cap(s.index):
+		s.index = s.index[:count+1]
+		s.index[count] = member
+	case s.visit != nil:
+		s.visit(member)
+	default:
+		s.index = nil
+	}
+}
+
+func (s *scanner) text(at int) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	doc := s.doc
+	for at++; ; {
+		// Eight bytes at a time, up to a quote, a backslash, a control byte or one beyond ASCII.
+		for at+8 <= len(doc) {
+			word := binary.LittleEndian.Uint64(doc[at : at+8])
+			special := ((word ^ '"'*ones - ones) | (word ^ '\\'*ones - ones) | (word - ' '*ones) | word) & highs
+			if special != 0 {
+				at += bits.TrailingZeros64(special) / 8
+				break
+			}
+			at += 8
+		}
+		if at >= len(doc) {
+			return ^at
+		}
+		switch c := doc[at]; {
+		case c == '"':
+			return at + 1
+		case c == '\\':
+			if at = s.escape(at); at < 0 {
+				return at
+			}
+		case c < ' ':
+			return ^at
+		case c < utf8.RuneSelf:
+			at++
+		default:
+			_, size := utf8.DecodeRune(doc[at:])
+			if size == 1 {
+				return ^at
+			}
+			at += size
+		}
+	}
+}
+
+func (s *scanner) escape(at int) int {
+	s.escaped = true
+	if at++; at >= len(s.doc) {
+		return ^at
+	}
+	switch s.doc[at] {
+	case '"', '\\', '/', 'b', 'f', 'n', 'r', 't':
+		return at + 1
+	case 'u':
+		for range 4 {
+			if at++; at >= len(s.doc) || s.doc[at]-'0' > 9 && s.doc[at]|0x20-'a' > 5 {
+				return ^at
+			}
+		}
+		return at + 1
+	}
+	return ^at
+}
+
+func (s *scanner) literal(at int, word string) int {
+	for i := range len(word) {
+		if !holds(s.doc, at+i, word[i]) {
+			return ^(at + i)
+		}
+	}
+	return at + len(word)
+}
+
+func (s *scanner) number(at int) int {
+	doc := s.doc
+	if holds(doc, at, '-') {
+		at++
+	}
+	if holds(doc, at, '0') {
+		at++
+	} else if at = digits(doc, at); at < 0 {
+		return at
+	}
+	if holds(doc, at, '.') {
+		if at = digits(doc, at+1); at < 0 {
+			return at
+		}
+	}
+	if at < len(doc) && doc[at]|0x20 == 'e' {
+		if at++; holds(doc, at, '+') || holds(doc, at, '-') {
+			at++
+		}
+		return digits(doc, at)
+	}
+	return at
+}
+
+func (s *scanner) fault(at int) error {
+	if s.tooDeep {
+		return ErrTooDeep
+	}
+	if at >= len(s.doc) {
+		return fmt.Errorf("not JSON: it ends too soon, after %d bytes", len(s.doc))
+	}
+	char, size := utf8.DecodeRune(s.doc[at:])
+	if char == utf8.RuneError && size == 1 {
+		return fmt.Errorf("not JSON: byte %d (0x%02x) is not UTF-8", at+1, s.doc[at])
+	}
+	return fmt.Errorf("not JSON: unexpected %q at byte %d", char, at+1)
+}
+
+func digits(doc []byte, at int) int {
+	start := at
+	for at < len(doc) && doc[at]-'0' <= 9 {
+		at++
+	}
+	if at == start {
+		return ^at
+	}
+	return at
+}
+
+func holds(doc []byte, at int, c byte) bool { return uint(at) < uint(len(doc)) && doc[at] == c }
+
+func isSpace(c byte) bool { return c <= ' ' && (c == ' ' || c == '\n' || c == '\r' || c == '\t') }
+
+func skipSpace(doc []byte, at int) int {
+	for uint(at) < uint(len(doc)) && isSpace(doc[at]) {
+		at++
+	}
+	return at
+}
