@@ -1,0 +1,72 @@
+package settings
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+
+	"github.com/BurntSushi/toml"
+)
+
+const maxFileSize = 16 << 20
+
+// Open parses a TOML file, and returns its content with a Binder for it.
+func Open(file string) (map[string]any, *Binder, error) {
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return nil, nil, err
+	}
+	return Parse(file, text)
+}
+
+// Parse is Open for the text of a file.
+func Parse(file string, text []byte) (map[string]any, *Binder, error) {
+	dir, err := filepath.Abs(filepath.Dir(file))
+	if err != nil {
+		return nil, nil, err
+	}
+	binder := &Binder{Dir: dir, Problems: Problems{File: file}}
+	var content map[string]any
+	var syntax toml.ParseError
+	switch {
+	case len(text) > maxFileSize:
+		binder.Addf("", "the file is larger than the limit of %d MiB", maxFileSize>>20)
+	case bytes.IndexByte(text[:min(len(text), 8)], 0) >= 0:
+		binder.Addf("", "the file is UTF-16 or not text; save it as UTF-8")
+	default:
+		// The position, and not the library's excerpt, as the line may hold a secret.
+		if err := toml.Unmarshal(text, &content); errors.As(err, &syntax) {
+			binder.Addf("", "line %d, column %d: %s", syntax.Position.Line, syntax.Position.Col, syntax.Message)
+		} else if err != nil {
+			binder.Addf("", "%v", err)
+		}
+	}
+	return content, binder, binder.Err()
+}
+
+var reference = regexp.MustCompile(`\$\$\{|\$\{(?:([A-Za-z_]\w*)(:-[^}]*)?\})?`)
+
+// expand replaces ${NAME} and ${NAME:-default} from the environment; $${ is a literal ${.
+func (b *Binder) expand(path, text string) string {
+	if b.Literal {
+		return text
+	}
+	return reference.ReplaceAllStringFunc(text, func(match string) string {
+		parts := reference.FindStringSubmatch(match)
+		name, fallback := parts[1], parts[2]
+		value, set := os.LookupEnv(name)
+		switch {
+		case match == "$${":
+			return "${"
+		case name == "":
+			b.Addf(path, "${ starts neither ${NAME} nor ${NAME:-default}; write $${ for the text itself")
+		case value == "" && fallback != "":
+			return fallback[len(":-"):]
+		case !set:
+			b.Addf(path, "the environment variable %s is not set; set it, or write ${%[1]s:-default}", name)
+		}
+		return value
+	})
+}
