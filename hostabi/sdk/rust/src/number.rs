@@ -1,0 +1,101 @@
+//! Numbers cross the boundary as decimal text.
+
+use std::io::Write;
+
+use crate::{Error, Message, Result};
+
+impl Message {
+    /// Returns a whole number that must be there.
+    #[inline]
+    pub fn int(&self, selector: &str) -> Result<i64> {
+        as_int(selector, self.required(selector)?)
+    }
+
+    /// Like [`int`](Self::int), with a value for when it is absent.
+    #[inline]
+    pub fn int_or(&self, selector: &str, absent: i64) -> Result<i64> {
+        self.get(selector)
+            .map_or(Ok(absent), |value| as_int(selector, value))
+    }
+
+    /// Sets a whole number. `json.NAME` makes it a JSON number, and `body.NAME` a string.
+    pub fn set_int(&self, selector: &str, value: i64) {
+        // Several times faster than `write!`.
+        let mut digits = [b'-'; 20];
+        let mut start = digits.len();
+        let mut rest = value.unsigned_abs();
+        for digit in digits.iter_mut().rev() {
+            *digit = b'0' + (rest % 10) as u8;
+            start -= 1;
+            rest /= 10;
+            if rest == 0 {
+                break;
+            }
+        }
+        self.set(selector, &digits[start - usize::from(value < 0)..]);
+    }
+
+    /// Adds to a whole number, which counts as 0 if it is absent, and returns the sum.
+    #[inline]
+    pub fn add(&self, selector: &str, amount: i64) -> Result<i64> {
+        let Some(sum) = self.int_or(selector, 0)?.checked_add(amount) else {
+            return Err(Error::about(selector, "would overflow 64 bits"));
+        };
+        self.set_int(selector, sum);
+        Ok(sum)
+    }
+
+    /// Returns a finite number that must be there.
+    pub fn float(&self, selector: &str) -> Result<f64> {
+        as_float(selector, self.required(selector)?)
+    }
+
+    /// Like [`float`](Self::float), with a value for when it is absent.
+    pub fn float_or(&self, selector: &str, absent: f64) -> Result<f64> {
+        self.get(selector)
+            .map_or(Ok(absent), |value| as_float(selector, value))
+    }
+
+    /// Sets a number, in the fewest digits that read back as the same.
+    pub fn set_float(&self, selector: &str, value: f64) {
+        let mut digits = [0; 32];
+        let mut room = &mut digits[..];
+        write!(room, "{value:?}").expect("a float has at most 24 characters");
+        let unused = room.len();
+        self.set(selector, &digits[..digits.len() - unused]);
+    }
+}
+
+#[inline]
+fn as_int(selector: &str, text: &[u8]) -> Result<i64> {
+    parse_int(text).ok_or_else(|| Error::about(selector, "is not a 64-bit whole number"))
+}
+
+/// `str::parse` would first need a pass to check for UTF-8.
+fn parse_int(text: &[u8]) -> Option<i64> {
+    let (negative, digits) = match text {
+        [b'-', digits @ ..] => (true, digits),
+        [b'+', digits @ ..] | digits => (false, digits),
+    };
+    let mut size = 0u64;
+    for byte in digits {
+        let digit = byte.wrapping_sub(b'0');
+        if digit > 9 || size > i64::MAX as u64 / 10 {
+            return None;
+        }
+        size = size * 10 + u64::from(digit);
+    }
+    match (digits, negative) {
+        ([], _) => None,
+        (_, true) => 0i64.checked_sub_unsigned(size),
+        (_, false) => size.try_into().ok(),
+    }
+}
+
+fn as_float(selector: &str, text: &[u8]) -> Result<f64> {
+    str::from_utf8(text)
+        .ok()
+        .and_then(|text| text.parse().ok())
+        .filter(|number: &f64| number.is_finite())
+        .ok_or_else(|| Error::about(selector, "is not a number"))
+}
