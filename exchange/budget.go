@@ -13,6 +13,7 @@ type Load struct{ Count, Bytes int }
 // its own size, so the load can pass the limit by one admission, and nothing is too large to ever start.
 type Budget struct {
 	full  atomic.Bool // lets the usual check of a budget with room take no lock
+	_     [60]byte    // keeps full in a cache line that is seldom written
 	mu    sync.Mutex
 	limit Load
 	load  Load

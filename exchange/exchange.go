@@ -16,7 +16,6 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
-	"sync"
 	"time"
 )
 
@@ -71,13 +70,13 @@ type Options[A any] struct {
 // An Exchange runs jobs with arguments A and results R. It is safe for concurrent use.
 type Exchange[A, R any] struct {
 	lanes          *Lanes[*ticket[A, R]]
+	dispatcher     *dispatcher[A, R]
 	queued, parked Budget
 	size           func(A) int
 	replies        replies[A, R]
 
 	closing context.Context
 	close   context.CancelFunc
-	gate    sync.RWMutex // held to read while a job is submitted, so that none is after Close
 }
 
 // New returns an Exchange with the given number of lanes, or one for each core if that is not above zero.
@@ -88,11 +87,14 @@ func New[A, R any](lanes int, newTask func(lane int) Task[A, R], options Options
 	}
 	x := &Exchange[A, R]{size: options.Size}
 	x.closing, x.close = context.WithCancel(context.Background())
-	x.queued.SetLimit(Load{cmp.Or(options.Queued.Count, 16384), cmp.Or(options.Queued.Bytes, 64<<20)})
+	queued := Load{cmp.Or(options.Queued.Count, 16384), cmp.Or(options.Queued.Bytes, 64<<20)}
+	x.queued.SetLimit(queued)
 	x.parked.SetLimit(Load{cmp.Or(options.Parked.Count, 100_000), cmp.Or(options.Parked.Bytes, 64<<20)})
 	x.replies.tickets, x.replies.limit = map[string]*ticket[A, R]{}, cmp.Or(options.Tokens, 1<<20)
 	x.lanes = NewLanes(lanes, LanesConfig[*ticket[A, R]]{
-		NewWorker: func(lane int) Worker[*ticket[A, R]] { return &taskWorker[A, R]{newTask(lane)} },
+		NewWorker: func(lane int) Worker[*ticket[A, R]] {
+			return &taskWorker[A, R]{task: newTask(lane), queued: &x.queued, mostOwed: queued.Count / lanes / 8}
+		},
 		Park: func(t *ticket[A, R]) *ticket[A, R] {
 			x.parked.Add(t.load())
 			t.budget.Release(t.load())
@@ -100,6 +102,7 @@ func New[A, R any](lanes int, newTask func(lane int) Task[A, R], options Options
 			return t
 		},
 	})
+	x.dispatcher = startDispatcher(x.lanes)
 	go x.replies.expire(x.closing, cmp.Or(options.ResultTTL, time.Minute))
 	return x
 }
@@ -157,8 +160,7 @@ func (x *Exchange[A, R]) Wait(ctx context.Context, token string) (R, error) {
 // the rest fail with ErrClosed, and so does Close. Results can still be claimed afterwards.
 func (x *Exchange[A, R]) Close(ctx context.Context) error {
 	x.close()
-	x.gate.Lock()
-	defer x.gate.Unlock()
+	x.dispatcher.close()
 	left := x.lanes.Close(ctx)
 	for _, t := range left {
 		t.fail(ErrClosed)
@@ -170,9 +172,6 @@ func (x *Exchange[A, R]) Close(ctx context.Context) error {
 }
 
 func (x *Exchange[A, R]) submit(ctx context.Context, t *ticket[A, R]) error {
-	if x.closing.Err() != nil {
-		return ErrClosed
-	}
 	if t.budget, t.size = &x.queued, len(t.key); x.size != nil {
 		t.size += x.size(t.args)
 	}
@@ -181,14 +180,7 @@ func (x *Exchange[A, R]) submit(ctx context.Context, t *ticket[A, R]) error {
 			return err
 		}
 	}
-	x.gate.RLock()
-	defer x.gate.RUnlock()
-	if x.closing.Err() != nil {
-		return ErrClosed
-	}
-	key := append(t.keyBuffer[:0], t.key...)
-	x.lanes.Submit(time.Time{}, Item[*ticket[A, R]]{Key: key, Hash: Hash(key), Work: t})
-	return nil
+	return x.dispatcher.add(t)
 }
 
 func (x *Exchange[A, R]) waitForRoom(caller context.Context, load Load) error {
@@ -201,7 +193,14 @@ func (x *Exchange[A, R]) waitForRoom(caller context.Context, load Load) error {
 	return nil
 }
 
-type taskWorker[A, R any] struct{ task Task[A, R] }
+// A taskWorker gives room back to the queue's budget in small lots, unless it is full: a budget that both
+// sides wrote for every job would cost more than the rest of the exchange.
+type taskWorker[A, R any] struct {
+	task     Task[A, R]
+	queued   *Budget
+	owed     Load
+	mostOwed int
+}
 
 func (w *taskWorker[A, R]) Run(t *ticket[A, R], attempt int) Next {
 	w.call(t, attempt)
@@ -210,7 +209,11 @@ func (w *taskWorker[A, R]) Run(t *ticket[A, R], attempt int) Next {
 			return Next{Again: true, After: time.Duration(delay)}
 		}
 	}
-	t.budget.Release(t.load())
+	if t.budget != w.queued {
+		t.budget.Release(t.load())
+	} else if w.owed = (Load{w.owed.Count + 1, w.owed.Bytes + t.size}); w.owed.Count > w.mostOwed || w.owed.Bytes > 64<<10 || w.queued.Full() {
+		w.Idle()
+	}
 	t.finish()
 	return Next{}
 }
@@ -224,5 +227,9 @@ func (w *taskWorker[A, R]) call(t *ticket[A, R], attempt int) {
 	t.result, t.err = w.task(Job[A]{t.key, t.args, attempt})
 }
 
-func (*taskWorker[A, R]) Idle()  {}
+func (w *taskWorker[A, R]) Idle() {
+	w.queued.Release(w.owed)
+	w.owed = Load{}
+}
+
 func (*taskWorker[A, R]) Close() {}
