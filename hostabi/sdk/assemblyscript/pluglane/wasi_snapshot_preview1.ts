@@ -1,0 +1,1 @@
+export declare function random_get(buffer: usize, length: i32): i32;

@@ -1,0 +1,154 @@
+//go:build wasip1
+
+package pluglane
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+	"unsafe"
+)
+
+const spare = 16 << 10
+
+// scratch holds the values of one call. The host writes straight into its free end, so a read is one
+// host call and no allocation once it has grown to fit a call.
+var scratch = make([]byte, 0, spare)
+
+// Get returns a copy of a value. The next call of the plug reuses its memory, so clone what is to be kept.
+func Get(selector string) (value []byte, found bool) {
+	for {
+		room := scratch[len(scratch):cap(scratch)]
+		size := int(hostGet(selector, unsafe.SliceData(room), int32(len(room))))
+		if size < 0 {
+			return nil, false
+		}
+		if size <= len(room) {
+			scratch = scratch[:len(scratch)+size]
+			return room[:size:size], true
+		}
+		scratch = make([]byte, 0, max(size+spare, 2*cap(scratch)))
+	}
+}
+
+// Set sets a value. body.NAME writes a JSON string, and json.NAME takes raw JSON.
+func Set(selector string, value []byte) { hostSet(selector, view(value)) }
+
+// Delete removes a value, if it is there.
+func Delete(selector string) { hostDel(selector) }
+
+// Text returns a value that must be there. Unlike [Get] it allocates, so the result may be kept.
+func Text(selector string) (string, error) {
+	value, found := Get(selector)
+	if !found {
+		return "", fault(selector, isMissing)
+	}
+	return string(value), nil
+}
+
+// TextOr is [Text] with a value for when it is absent.
+func TextOr(selector, absent string) string {
+	if value, found := Get(selector); found {
+		return string(value)
+	}
+	return absent
+}
+
+// SetText is [Set] for a string.
+func SetText(selector, value string) { hostSet(selector, value) }
+
+// IsTrue reports whether a value is there and is true.
+func IsTrue(selector string) bool {
+	value, _ := Get(selector)
+	return string(value) == "true"
+}
+
+// SetBool sets true or false.
+func SetBool(selector string, value bool) { hostSet(selector, strconv.FormatBool(value)) }
+
+// Int returns a whole number that must be there.
+func Int(selector string) (int64, error) {
+	value, found := Get(selector)
+	if !found {
+		return 0, fault(selector, isMissing)
+	}
+	return parseInt(selector, value)
+}
+
+// IntOr is [Int] with a value for when it is absent.
+func IntOr(selector string, absent int64) (int64, error) {
+	value, found := Get(selector)
+	if !found {
+		return absent, nil
+	}
+	return parseInt(selector, value)
+}
+
+// SetInt sets a whole number. json.NAME makes it a JSON number, and body.NAME a string.
+func SetInt(selector string, value int64) {
+	var digits [20]byte
+	Set(selector, strconv.AppendInt(digits[:0], value, 10))
+}
+
+// Add adds to a whole number, which counts as 0 if it is absent, and returns the sum.
+func Add(selector string, amount int64) (int64, error) {
+	before, err := IntOr(selector, 0)
+	if err != nil {
+		return 0, err
+	}
+	sum := before + amount
+	if (sum < before) != (amount < 0) {
+		return 0, fault(selector, "would overflow 64 bits")
+	}
+	SetInt(selector, sum)
+	return sum, nil
+}
+
+// Float returns a finite number that must be there.
+func Float(selector string) (float64, error) {
+	number, err := FloatOr(selector, math.NaN())
+	if math.IsNaN(number) {
+		return 0, fault(selector, isMissing)
+	}
+	return number, err
+}
+
+// FloatOr is [Float] with a value for when it is absent.
+func FloatOr(selector string, absent float64) (float64, error) {
+	value, found := Get(selector)
+	if !found {
+		return absent, nil
+	}
+	number, err := strconv.ParseFloat(view(value), 64)
+	// ParseFloat also reads NaN, Inf, hexadecimal and digits with underscores.
+	if err != nil || strings.ContainsAny(view(value), "nNxX_") {
+		return 0, fault(selector, "is not a number")
+	}
+	return number, nil
+}
+
+// SetFloat sets a number, in the fewest digits that read back as the same.
+func SetFloat(selector string, value float64) {
+	format := byte('g')
+	if size := math.Abs(value); size >= 1 && size < 1e21 {
+		format = 'f'
+	}
+	var digits [32]byte
+	Set(selector, strconv.AppendFloat(digits[:0], value, format, -1, 64))
+}
+
+func parseInt(selector string, value []byte) (int64, error) {
+	number, err := strconv.Atoi(view(value)) // an int has 64 bits here, and Atoi has the fast path
+	if err != nil {
+		return 0, fault(selector, "is not a 64-bit whole number")
+	}
+	return int64(number), nil
+}
+
+const isMissing = "is missing"
+
+func fault(selector, what string) error { return errors.New(selector + " " + what) }
+
+// view is for a string that is not kept.
+func view(value []byte) string { return unsafe.String(unsafe.SliceData(value), len(value)) }
