@@ -90,21 +90,31 @@ export function emit(): void {
   host.emit();
 }
 
-/** Returns text that must be there. */
+/** Returns text that must be there and be UTF-8. */
 export function text(selector: string): string {
   const length = read(selector);
   if (length < 0) fail(selector, MISSING);
-  return decode(max(length, 0));
+  return decode(selector, max(length, 0));
 }
 
 /** Like `text`, with a value for when it is absent. */
 export function textOr(selector: string, absent: string): string {
   const length = read(selector);
-  return length < 0 ? absent : decode(length);
+  return length < 0 ? absent : decode(selector, length);
 }
 
-function decode(length: i32): string {
-  return String.UTF8.decodeUnsafe(buffer, length);
+// The library makes something up for bytes that are not UTF-8, which shows when it is encoded again.
+function decode(selector: string, length: i32): string {
+  const decoded = String.UTF8.decodeUnsafe(buffer, length);
+  let at = 0;
+  while (at + 8 <= length && (load<u64>(buffer + at) & 0x8080808080808080) == 0) at += 8;
+  while (at < length && load<u8>(buffer + at) < 0x80) at++;
+  if (at == length) return decoded;
+  const again = String.UTF8.encode(decoded, false, String.UTF8.ErrorMode.REPLACE);
+  if (again.byteLength == length && memory.compare(changetype<usize>(again), buffer, length) == 0)
+    return decoded;
+  fail(selector, "is not UTF-8 text");
+  return "";
 }
 
 /** Reports whether a value is there and is `true`. */
@@ -205,7 +215,7 @@ export function floatOr(selector: string, absent: f64): f64 {
     const exponent = skipSign(end + 1, length);
     if (exponent < length) end = skipDigits(exponent, length);
   }
-  const number = end == length ? parseFloat(decode(length)) : NaN;
+  const number = end == length ? parseFloat(decode(selector, length)) : NaN;
   if (isFinite(number)) return number;
   fail(selector, "is not a number");
   return 0;
