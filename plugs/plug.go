@@ -113,8 +113,8 @@ type Commit interface {
 	// Note adds an entry to what the journal will be given for the write that holds this attempt.
 	// A filter run gives journals nothing.
 	Note(journal Journal, entry []byte)
-	// RememberedUntil tells the source how long a repeat of this message will count as a duplicate.
-	RememberedUntil(until time.Time)
+	// RememberedFor tells the source how long a repeat of this message will count as a duplicate.
+	RememberedFor(ttl time.Duration)
 }
 
 // A Journal turns the entries of many attempts, joined end to end, into writes. Those are stored

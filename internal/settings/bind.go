@@ -3,6 +3,7 @@ package settings
 import (
 	"encoding"
 	"fmt"
+	"log/slog"
 	"maps"
 	"math"
 	"path/filepath"
@@ -219,6 +220,7 @@ func (b *Binder) convert(value any, target reflect.Value, field Field) (err erro
 
 func checkSign(text string, target reflect.Value, field Field) error {
 	switch {
+	case target.Type() == reflect.TypeFor[slog.Level]():
 	case target.CanInt() && target.Int() < 0, target.CanFloat() && target.Float() < 0:
 		return fmt.Errorf("%s is negative", text)
 	case (target.CanInt() || target.CanFloat()) && target.IsZero() && !field.Zero:

@@ -1,0 +1,56 @@
+// Package connector is what the engine asks of sources and sinks. The engine owns retrying, back-off,
+// exactly-once bookkeeping and stopping, so a connector only moves messages.
+package connector
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// A Kind is a value of `type` in the TOML file. Its functions return a pointer to an empty settings
+// struct; one is nil if the kind cannot play that part.
+type Kind struct {
+	Name, Doc string
+	Source    func() SourceSettings
+	Sink      func() SinkSettings
+}
+
+// Env is what a connector is opened with.
+type Env struct {
+	Route   string
+	Dir     string // of the TOML file
+	Logger  *slog.Logger
+	Limits  *plugs.Limits
+	Durable bool
+	Space   plugs.Space // a source's own part of the store
+
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+
+	// The rest describes the route to its source.
+	Key      []plugs.Selector
+	Prepares bool // the route has a prepare list
+	Stateful bool // it has a module or a dedup stage in its lanes, and is not unordered
+	Dedups   bool
+}
+
+// ErrReaderGone is how a sink says that its pipe was closed. The host then stops quietly.
+var ErrReaderGone = Fatal(errors.New("the reader of the output has gone"))
+
+// Fatal marks an error that trying again will not mend, so that it stops the host.
+func Fatal(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fatal{err}
+}
+
+// IsFatal reports whether err was marked by Fatal.
+func IsFatal(err error) bool { return errors.As(err, new(*fatal)) }
+
+type fatal struct{ error }
+
+func (f *fatal) Unwrap() error { return f.error }

@@ -1,0 +1,48 @@
+package connector
+
+import (
+	"context"
+
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// SinkSettings are a sink's table in the TOML file. Equal settings mean the same sink.
+type SinkSettings interface {
+	// String names the sink for people. It holds no secret.
+	String() string
+	// Open claims what is local, such as a file, and waits for nothing remote.
+	Open(env Env) (Sink, error)
+}
+
+// A Sink takes a route's committed output.
+type Sink interface {
+	// Admit is called within the attempt, by many lanes at once. It returns an error for a message that
+	// the sink could never take, and may change the message into the form that Send wants.
+	Admit(message *plugs.Message) error
+	// Send delivers the outputs that are not Done, keeping the order of each key's. Returning nil says
+	// that the receiver has all but the refused ones safely. After an error that is not Fatal it is called
+	// again with the same outputs, with back-off, so it marks those that need not be sent again. It
+	// returns soon after ctx ends, and keeps nothing of the outputs.
+	Send(ctx context.Context, outputs []Output) error
+	Close() error
+}
+
+// An Output is a committed message on its way to a sink. Unless the sink is a BodySink it has an id, which
+// is the same each time that it is sent.
+type Output struct {
+	Key     []byte // the route's key; empty if it has none
+	Message plugs.Message
+	Done    bool
+	Refusal error // with Done: the receiver will never take it, so it becomes a dead letter
+}
+
+// A BodySink writes bodies alone, so its messages need no ids.
+type BodySink interface{ BodiesOnly() }
+
+// A Resumer is a sink that can see what it has written, so that a durable run writes each output once.
+type Resumer interface {
+	// Mark returns where the sink stands, after a Send that succeeded or before the first.
+	Mark() ([]byte, error)
+	// Resume marks as Done the outputs that were written after the stored mark. It comes before any Send.
+	Resume(mark []byte, outputs []Output) error
+}

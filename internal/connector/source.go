@@ -1,0 +1,145 @@
+package connector
+
+import (
+	"context"
+	"time"
+
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// SourceSettings are a source's table in the TOML file. Equal settings mean the same source.
+type SourceSettings interface {
+	// String names the source for people. It holds no secret.
+	String() string
+	Traits() Traits
+	// FedBy reports whether what the sink writes comes back through this source.
+	FedBy(sink SinkSettings) bool
+	// Open claims what is local, such as a port, and waits for nothing remote.
+	Open(env Env) (Source, error)
+}
+
+// Traits are what the engine must know of a source before it opens it.
+type Traits struct {
+	Finite     bool   // it ends by itself
+	Replies    bool   // senders can be given the output, so the route needs no sink
+	Redelivers bool   // what is left at a stop comes again, or its sender is told
+	Unfeedable bool   // no sink may feed it, even without a cycle
+	Sole       string // if set, no two routes may have a source with the same value
+}
+
+// A Source brings messages to a route.
+type Source interface {
+	// Run submits messages until there are no more or ctx ends, and submits none after it has returned.
+	// After an error that is not Fatal it is called again, with back-off. Inputs of an earlier call may
+	// then still be unsettled; those must not be submitted a second time.
+	Run(ctx context.Context, intake Intake) error
+	// Close is called once every input is settled.
+	Close() error
+}
+
+// A Reconfigurable source can take new settings on a reload while it runs.
+type Reconfigurable interface {
+	// Reconfigure prepares the change, which apply then makes. apply is nil if the source has to be closed
+	// and opened instead.
+	Reconfigure(settings SourceSettings, env Env) (apply func(), err error)
+}
+
+// Intake is a route as its source sees it. It is safe for concurrent use.
+type Intake interface {
+	// NewBatch returns an empty batch, which goes back with Submit.
+	NewBatch() *Batch
+	// Submit waits for room and takes the batch, which the caller must not touch again. If ctx ends
+	// first it takes the batch all the same, and returns ctx's error.
+	Submit(ctx context.Context, batch *Batch) error
+	// Full reports whether Submit would wait.
+	Full() bool
+	// Progress returns the position in a stream below which everything is finished, and the Hint of the
+	// latest batch that began at or below it.
+	Progress(stream string) (position uint64, hint []byte)
+	// Ready tells whether the source is connected, for the readiness check. It starts out as false.
+	Ready(ready bool)
+	// RunShard runs a copy of the route until ctx ends or the copy fails.
+	RunShard(ctx context.Context, shard Shard) error
+}
+
+// A Batch is messages that were ready together. A source takes what is ready and never waits for more.
+type Batch struct {
+	Inputs []Input
+	// Arena is memory for the messages, which is reused once they are finished.
+	Arena plugs.Arena
+	// Origin says where they came from in a dead letter: a file's name, a queue.
+	Origin string
+
+	// Stream, if set, names a sequence in which every input has a position. A durable run stores the
+	// finished positions with the attempts that finished them, and skips those if they come again.
+	Stream string
+	// Floor says that all positions below it are finished, so that gaps need not be remembered.
+	Floor uint64
+	// Hint is whatever the source needs to read the stream again from the start of this batch.
+	Hint []byte
+
+	Receipt Receipt // optional
+	// WantsReplies has the outputs that name no destination put into each Result, as well as sent to `to`.
+	WantsReplies bool
+}
+
+// Add appends an empty input whose message uses the batch's arena. It is valid until the next Add.
+func (b *Batch) Add() *Input {
+	b.Inputs = append(b.Inputs, Input{})
+	input := &b.Inputs[len(b.Inputs)-1]
+	input.Message.UseArena(&b.Arena)
+	return input
+}
+
+// An Input is one message from a source. The engine refuses one that is over the size limit.
+type Input struct {
+	Message plugs.Message
+	// The input is at position To-1 of the stream. From is at most that; positions from it on hold no
+	// other input, and are finished with this one.
+	From, To uint64
+	Line     int
+	// Fault, if set, fails the message with this reason before any stage has seen it.
+	Fault error
+	// Key, if not nil, says that the message has been through prepare, key and id already.
+	Key []byte
+}
+
+// A Receipt is told what became of each input of a batch, by its index. The route's one committer calls
+// it, so it must not block for long. Each input gets Record and then Settle, or, if its outcome is Left,
+// Settle alone; that may follow a Record whose write failed.
+type Receipt interface {
+	// Record is called before the write that holds the outcome, and may add to it. For a failure it
+	// reports whether the sender will be told, in which case no dead letter is made.
+	Record(input int, result *Result, writes *plugs.Writes) (told bool)
+	// Settle is called once that write is safe. It is the time to acknowledge or to reply.
+	Settle(input int, result *Result)
+}
+
+// A Result is how an input ended. It is valid only during the call, but for Replies and what they hold.
+type Result struct {
+	Outcome plugs.Outcome
+	Replies []plugs.Message
+	Failure *Failure // of an outcome of Failed
+	// Skipped says that the input's position was finished before. Its outcome is Duplicate.
+	Skipped bool
+	// RememberedUntil is when the dedup marks that the input made expire, if it made any.
+	RememberedUntil time.Time
+}
+
+// A Failure is why a message failed.
+type Failure struct {
+	Err      error
+	Stage    string
+	Attempts int
+	Cause    Cause
+}
+
+// A Cause is a sort of failure.
+type Cause uint8
+
+// The causes.
+const (
+	Malformed Cause = iota // it could not be read, or has no key
+	Rejected               // a stage rejected it
+	Exhausted              // its attempts ran out
+)

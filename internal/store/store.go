@@ -1,0 +1,252 @@
+// Package store keeps a run's data in Pebble.
+package store
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/gofrs/flock"
+
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// Format is the version of what is stored. A change to any stored key or value raises it.
+const Format = 1
+
+// formatKey sorts before every route's keys, as no route's name starts with a zero byte.
+var formatKey = []byte("\x00format")
+
+// ErrLocked is wrapped by the error for a data folder that another host is using.
+var ErrLocked = errors.New("another host is using it")
+
+// A Store is an open store. After any I/O error it is broken: every call returns that error, so nothing is
+// acknowledged on top of a write that may be lost. Opening it again recovers what was synced.
+type Store struct {
+	db     *pebble.DB
+	lock   *flock.Flock
+	name   string
+	once   sync.Once
+	broken chan struct{}
+	cause  error
+}
+
+// Open opens or creates the store in a data folder, which it makes private and locks.
+func Open(dir string) (*Store, error) {
+	if err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700)); err != nil {
+		return nil, fmt.Errorf("the data folder: %w", err)
+	}
+	lock := flock.New(filepath.Join(dir, "lock"))
+	if locked, err := lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("the data folder: %w", err)
+	} else if !locked {
+		return nil, fmt.Errorf("the data folder %s: %w; stop that one, or give this one its own host.data_dir", dir, ErrLocked)
+	}
+	s, err := OpenOn(vfs.Default, filepath.Join(dir, "store"))
+	if err != nil {
+		return nil, errors.Join(err, lock.Unlock())
+	}
+	s.lock = lock
+	return s, nil
+}
+
+// Exists reports whether a data folder holds a store.
+func Exists(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, "store"))
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// OpenMemory returns an empty store that is kept nowhere.
+func OpenMemory() (*Store, error) { return OpenOn(vfs.NewMem(), "store") }
+
+// OpenOn opens or creates a store on any file system, such as a simulated one.
+func OpenOn(files vfs.FS, dir string) (*Store, error) {
+	s := &Store{name: dir, broken: make(chan struct{})}
+	options := &pebble.Options{
+		FS:                 files,
+		FormatMajorVersion: pebble.FormatTableFormatV6,
+		CacheSize:          48 << 20,
+		MemTableSize:       16 << 20,
+		Logger:             breaker{s},
+		EventListener: &pebble.EventListener{
+			// Pebble would retry a flush on a full disk for ever, while writes stall with no word.
+			BackgroundError: s.fail,
+		},
+		MemTableStopWritesThreshold: 3,
+		L0StopWritesThreshold:       64,
+	}
+	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	options.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.FastestCompression }
+	err := s.guard(func() (err error) {
+		s.db, err = pebble.Open(dir, options)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := s.checkFormat(); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Store) checkFormat() error {
+	stored, found, err := s.Get(formatKey)
+	if err != nil {
+		return err
+	}
+	if !found {
+		var writes plugs.Writes
+		writes.Set(formatKey, []byte(strconv.Itoa(Format)))
+		return s.Apply(&writes, true)
+	}
+	if string(stored) != strconv.Itoa(Format) {
+		return fmt.Errorf("the store %s has format %s, and this host reads up to format %d; use a newer Pluglane", s.name, stored, Format)
+	}
+	return nil
+}
+
+// Get returns a copy of the value.
+func (s *Store) Get(key []byte) ([]byte, bool, error) {
+	if err := s.Err(); err != nil {
+		return nil, false, err
+	}
+	// The bloom filters of the last level serve keys that are new, which Pebble's own Get leaves unused.
+	iterator, err := s.db.NewIter(&pebble.IterOptions{UseL6Filters: true})
+	if err != nil {
+		return nil, false, s.check(err)
+	}
+	var value []byte
+	found := iterator.SeekPrefixGE(key)
+	if found {
+		value = bytes.Clone(iterator.Value())
+	}
+	return value, found, s.check(iterator.Close())
+}
+
+// Scan visits a range of keys as they were when it began.
+func (s *Store) Scan(from, to []byte, visit func(key, value []byte) bool) error {
+	if err := s.Err(); err != nil {
+		return err
+	}
+	iterator, err := s.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
+	if err != nil {
+		return s.check(err)
+	}
+	for more := iterator.First(); more; {
+		value, err := iterator.ValueAndErr()
+		more = err == nil && visit(iterator.Key(), value) && iterator.Next()
+	}
+	return s.check(iterator.Close())
+}
+
+// Apply makes all the writes or none.
+func (s *Store) Apply(writes *plugs.Writes, sync bool) error {
+	if err := s.Err(); err != nil {
+		return err
+	}
+	const overhead = 12
+	batch := s.db.NewBatchWithSize(writes.Size() + overhead*(writes.Len()+1))
+	for write := range writes.All() {
+		var err error
+		switch write.Op {
+		case plugs.OpSet:
+			err = batch.Set(write.Key, write.Value, nil)
+		case plugs.OpDelete:
+			err = batch.Delete(write.Key, nil)
+		case plugs.OpDeleteRange:
+			err = batch.DeleteRange(write.Key, write.Value, nil)
+		}
+		if err != nil {
+			return s.check(err)
+		}
+	}
+	return s.guard(func() error {
+		if err := batch.Commit(&pebble.WriteOptions{Sync: sync}); err != nil {
+			return err
+		}
+		return batch.Close()
+	})
+}
+
+// Broken is closed when the store breaks.
+func (s *Store) Broken() <-chan struct{} { return s.broken }
+
+// Err returns what broke the store, or nil.
+func (s *Store) Err() error {
+	select {
+	case <-s.broken:
+		return s.cause
+	default:
+		return nil
+	}
+}
+
+// Close makes every write safe and releases the folder. A broken store is abandoned as in a crash.
+func (s *Store) Close() error {
+	err := s.Err()
+	if err == nil {
+		err = s.guard(s.db.Close)
+	}
+	if s.lock != nil {
+		err = errors.Join(err, s.lock.Unlock())
+	}
+	return err
+}
+
+// guard runs a call that writes. On a failing disk Pebble may panic or never return, so the call gets a
+// goroutine of its own, which is left behind if the store breaks.
+func (s *Store) guard(call func() error) error {
+	done := make(chan error, 1)
+	go func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				s.fail(fmt.Errorf("%v", cause))
+			}
+		}()
+		done <- call()
+	}()
+	select {
+	case err := <-done:
+		if err != nil {
+			s.fail(err)
+		}
+	case <-s.broken:
+	}
+	return s.Err()
+}
+
+func (s *Store) check(err error) error {
+	if err == nil {
+		return nil
+	}
+	s.fail(err)
+	return s.cause
+}
+
+func (s *Store) fail(err error) {
+	s.once.Do(func() {
+		s.cause = fmt.Errorf("the store %s failed: %w", s.name, err)
+		close(s.broken)
+	})
+}
+
+// breaker is Pebble's logger. Pebble reports a failed commit to Fatalf, which must not return.
+type breaker struct{ store *Store }
+
+func (breaker) Infof(string, ...any)  {}
+func (breaker) Errorf(string, ...any) {}
+
+func (b breaker) Fatalf(format string, args ...any) {
+	b.store.fail(fmt.Errorf(format, args...))
+	select {}
+}

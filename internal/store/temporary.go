@@ -1,0 +1,67 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// Temporary is the store of a filter run. It is empty, and touches no disk, until it is first written to.
+type Temporary struct {
+	mu    sync.Mutex
+	dir   string
+	store atomic.Pointer[Store]
+}
+
+// Get returns a copy of the value.
+func (t *Temporary) Get(key []byte) ([]byte, bool, error) {
+	if s := t.store.Load(); s != nil {
+		return s.Get(key)
+	}
+	return nil, false, nil
+}
+
+// Scan visits a range of keys as they were when it began.
+func (t *Temporary) Scan(from, to []byte, visit func(key, value []byte) bool) error {
+	if s := t.store.Load(); s != nil {
+		return s.Scan(from, to, visit)
+	}
+	return nil
+}
+
+// Apply makes all the writes or none. It never syncs, as nothing is to survive.
+func (t *Temporary) Apply(writes *plugs.Writes, _ bool) error {
+	s, err := t.open()
+	if err != nil {
+		return fmt.Errorf("making a temporary store (set TMPDIR to move it): %w", err)
+	}
+	return s.Apply(writes, false)
+}
+
+func (t *Temporary) open() (s *Store, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s = t.store.Load(); s != nil {
+		return s, nil
+	}
+	if t.dir == "" {
+		if t.dir, err = os.MkdirTemp("", "pluglane-"); err != nil {
+			return nil, err
+		}
+	}
+	s, err = Open(t.dir)
+	t.store.Store(s)
+	return s, err
+}
+
+// Close removes the store.
+func (t *Temporary) Close() (err error) {
+	if s := t.store.Load(); s != nil {
+		err = s.Close()
+	}
+	return errors.Join(err, os.RemoveAll(t.dir))
+}

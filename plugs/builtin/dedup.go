@@ -1,0 +1,84 @@
+package builtin
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/plugs/builtin/window"
+)
+
+// DedupDefaults are the [dedup] table.
+type DedupDefaults struct {
+	TTL      time.Duration `toml:"default_ttl" default:"60s" doc:"How long an id is remembered by a stage with no ttl of its own."`
+	Interval time.Duration `toml:"default_ttl_interval" doc:"How often expired ids are swept away. By default half of default_ttl."`
+	Memory   plugs.Size    `toml:"memory" default:"64MiB" doc:"Memory for the ids of each stage. Older ids move to disk, and keep 2 bytes each in memory."`
+}
+
+// Sweep is the time between sweeps.
+func (d DedupDefaults) Sweep() time.Duration {
+	return max(cmp.Or(d.Interval, d.TTL/2), time.Millisecond)
+}
+
+// Dedup is the settings of a dedup stage.
+type Dedup struct {
+	By  plugs.Selector `toml:"by" default:"message_id" doc:"Where the id is. A message with none passes."`
+	TTL time.Duration  `toml:"ttl" doc:"How long an id is remembered after it was handled. By default dedup.default_ttl."`
+}
+
+// NewPlug returns the plug for one lane.
+func (d *Dedup) NewPlug(env Env) plugs.Plug {
+	return &dedup{by: d.By, ttl: cmp.Or(d.TTL, env.Dedup.TTL), sweep: env.Dedup.Sweep(), window: env.Window}
+}
+
+// dedup reserves ids during an attempt, and marks them only if the attempt succeeds.
+type dedup struct {
+	by         plugs.Selector
+	ttl, sweep time.Duration
+	window     *window.Window
+
+	claims []*window.Claim // the first held are this attempt's; the rest are spare
+	held   int
+	now    time.Time
+	entry  []byte
+}
+
+func (d *dedup) Handle(attempt plugs.Attempt, message *plugs.Message) (plugs.Verdict, error) {
+	id, err := message.Identity(d.by)
+	if len(id) == 0 || err != nil {
+		return plugs.PassOrReject(err)
+	}
+	if d.held == len(d.claims) {
+		d.claims = append(d.claims, &window.Claim{Owner: d})
+	}
+	claim := d.claims[d.held]
+	claim.ID, d.now = window.Digest(id), attempt.Now()
+	switch finding, err := d.window.Claim(claim, d.now); {
+	case err != nil:
+		return plugs.Requeue, nil //nolint:nilerr // The store has broken, which stops the host; the message is not at fault.
+	case finding == window.Seen:
+		return plugs.Repeat, nil
+	case finding == window.Busy:
+		return plugs.Requeue, nil
+	}
+	if d.held++; d.held == 1 {
+		attempt.Join(d)
+	}
+	return plugs.Pass, nil
+}
+
+func (d *dedup) Commit(commit plugs.Commit) {
+	for _, claim := range d.claims[:d.held] {
+		d.entry = d.window.Mark(d.entry[:0], claim, d.now, d.ttl, d.sweep)
+		commit.Note(d.window, d.entry)
+	}
+	commit.RememberedFor(d.ttl)
+	d.held = 0
+}
+
+func (d *dedup) Abort(plugs.Verdict, error) {
+	for _, claim := range d.claims[:d.held] {
+		d.window.Release(claim)
+	}
+	d.held = 0
+}

@@ -1,0 +1,69 @@
+package builtin
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/pluglane/pluglane/internal/jsonscan"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+type encoding struct {
+	Name string `toml:"content_encoding" enum:"json,gzip,identity" doc:"The encoding. By default the message's content_encoding, or else identity."`
+}
+
+func (e encoding) of(message *plugs.Message) (string, error) {
+	if e.Name != "" {
+		return e.Name, nil
+	}
+	switch name := strings.ToLower(string(message.Field(plugs.KindContentEncoding))); name {
+	case "json", "gzip":
+		return name, nil
+	case "", "identity", "utf-8": // AMQP clients put the character set here
+		return "identity", nil
+	default:
+		return "", fmt.Errorf("the content_encoding %.40q is none of json, gzip and identity", name)
+	}
+}
+
+type encode struct{ encoding }
+
+func (e encode) NewPlug(Env) plugs.Plug {
+	var packer *gzip.Writer
+	return change(func(message *plugs.Message) error {
+		name, err := e.of(message)
+		switch name {
+		case "json":
+			err = toJSON(message)
+		case "gzip":
+			packed := bytes.NewBuffer(message.Buffer(len(message.Body())/2 + 64))
+			if packer == nil {
+				packer = gzip.NewWriter(nil)
+			}
+			packer.Reset(packed)
+			_, err = packer.Write(message.Body())
+			err = errors.Join(err, packer.Close())
+			message.SetBody(packed.Bytes())
+			message.Undecode()
+		}
+		message.SetField(plugs.KindContentEncoding, append(message.Buffer(len(name)), name...))
+		return err
+	})
+}
+
+// toJSON leaves JSON as it is, and makes other text a JSON string.
+func toJSON(message *plugs.Message) error {
+	if message.Decode() == nil {
+		return nil
+	}
+	quoted, err := jsonscan.AppendQuoted(message.Buffer(len(message.Body())+2), message.Body())
+	if err != nil {
+		return errors.New("the body is neither JSON nor text; wrap it first")
+	}
+	message.SetJSON(quoted)
+	return nil
+}

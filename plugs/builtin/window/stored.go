@@ -1,0 +1,189 @@
+package window
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"github.com/jellydator/ttlcache/v3"
+
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// A slice's keys are its name and then one of these. Marks are stored in packs, as a key for each would
+// cost the store more than the whole rest of a message does.
+const (
+	filterRow = 'f' // shard: the bloom filter of a spilled table
+	logRow    = 'l' // serial: marks in the order of their commits, until the whole slice is spilled
+	pageRow   = 'p' // shard, page: marks of a spilled table
+
+	pages     = 64
+	entrySize = 16 + markSize // of the journal: a slice's name and a mark
+)
+
+func sliceName(end int64, serial uint64) (name [16]byte) {
+	binary.BigEndian.PutUint64(name[:], uint64(end))
+	binary.BigEndian.PutUint64(name[8:], serial)
+	return name
+}
+
+func sliceEnd(name [16]byte) int64 { return int64(binary.BigEndian.Uint64(name[:])) }
+
+// Open returns the window that is kept in space. It reads the filters of spilled marks and the log of the
+// others, so its time follows the size of the cache and hardly that of the window.
+func Open(space plugs.Space, now time.Time, simulated bool) (*Window, error) {
+	w := &Window{
+		space: space, simulated: simulated,
+		cache: ttlcache.New(ttlcache.WithDisableTouchOnHit[*slice, struct{}]()),
+	}
+	for from := space.Prefix; ; {
+		var name []byte
+		err := space.Scan(from, space.End(), func(key, _ []byte) bool {
+			name = bytes.Clone(key[len(space.Prefix):])
+			return false
+		})
+		if err != nil || name == nil {
+			return w, err
+		}
+		if len(name) <= 16 {
+			return nil, plugs.ErrBadRecord
+		}
+		if err := w.load(w.addSlice([16]byte(name), now), now); err != nil {
+			return nil, err
+		}
+		from = space.Within(name[:16]).End()
+	}
+}
+
+func (w *Window) load(s *slice, now time.Time) error {
+	w.sawSerial(s.name[8:])
+	if s.end <= now.UnixNano() {
+		return nil
+	}
+	err := w.rows(s, filterRow).Each(func(shard, filter []byte) error {
+		if len(shard) != 1 || len(filter) == 0 || len(filter)%8 != 0 {
+			return plugs.ErrBadRecord
+		}
+		w.shards[shard[0]].table(s).filter = bytes.Clone(filter)
+		s.spilled = int(shard[0]) + 1
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return w.rows(s, logRow).Each(func(serial, marks []byte) error {
+		if len(serial) != 8 || len(marks)%markSize != 0 {
+			return plugs.ErrBadRecord
+		}
+		w.sawSerial(serial)
+		for data := range slices.Chunk(marks, markSize) {
+			if m := readMark(data); int(m.id.shard()) >= s.spilled && m.expires > now.UnixNano() {
+				w.put(&w.shards[m.id.shard()], s, m)
+			}
+		}
+		return nil
+	})
+}
+
+func (w *Window) sawSerial(serial []byte) {
+	w.serial.Store(max(w.serial.Load(), binary.BigEndian.Uint64(serial)))
+}
+
+func (w *Window) rows(s *slice, row byte) plugs.Space { return w.space.Within(s.name[:], []byte{row}) }
+
+// Record logs the entries that Mark gave.
+func (w *Window) Record(writes *plugs.Writes, entries []byte) {
+	const mostPerRow = 8192
+	marks := make([]byte, 0, min(len(entries)/entrySize, mostPerRow)*markSize)
+	for len(entries) > 0 {
+		name := entries[:16]
+		for marks = marks[:0]; bytes.HasPrefix(entries, name) && len(marks) < cap(marks); entries = entries[entrySize:] {
+			marks = append(marks, entries[16:entrySize]...)
+		}
+		writes.Set(w.space.Key(name, []byte{logRow}, binary.BigEndian.AppendUint64(nil, w.serial.Add(1))), marks)
+	}
+}
+
+// Spill moves marks to the store while those in memory take more than limit bytes. The committer calls it
+// after each commit, and only it calls Sweep.
+//
+// No mark may reach the store before the attempt that made it. So one call only closes a slice to new
+// marks; by the next, a commit has covered all that it holds.
+func (w *Window) Spill(limit plugs.Size) error {
+	for w.spilling != nil && w.bytes.Load() > int64(limit) {
+		if err := w.spillShard(w.spilling); err != nil {
+			return err
+		}
+		if w.spilling.spilled == shards {
+			w.spilling = nil
+		}
+	}
+	if w.spilling == nil && w.bytes.Load() > int64(limit) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if at := slices.IndexFunc(w.slices, func(s *slice) bool { return s.spilled < shards }); at >= 0 {
+			w.spilling = w.slices[at]
+			w.active.CompareAndSwap(w.spilling, nil)
+		}
+	}
+	return nil
+}
+
+func (w *Window) spillShard(from *slice) error {
+	number := byte(from.spilled)
+	s := &w.shards[number]
+	s.mu.Lock()
+	closed := *s.table(from)
+	s.mu.Unlock()
+
+	var packs [pages][]byte
+	for _, m := range closed.slots {
+		if m.expires != 0 {
+			packs[m.id.page()] = m.append(packs[m.id.page()])
+		}
+	}
+	var writes plugs.Writes
+	for page, pack := range packs {
+		if pack != nil {
+			writes.Set(w.rows(from, pageRow).Key([]byte{number, byte(page)}), pack)
+		}
+	}
+	filter := closed.newFilter()
+	writes.Set(w.rows(from, filterRow).Key([]byte{number}), filter)
+	if from.spilled++; from.spilled == shards {
+		log := w.rows(from, logRow)
+		writes.DeleteRange(log.Prefix, log.End())
+	}
+	if err := w.space.Apply(&writes, false); err != nil {
+		return err
+	}
+
+	s.mu.Lock()
+	*s.table(from) = table{slice: from, filter: filter}
+	s.mu.Unlock()
+	w.bytes.Add(-int64(closed.bytes()))
+	return nil
+}
+
+func (w *Window) readSpilled(from *slice, id ID) (expires int64, err error) {
+	pack, _, err := w.space.Get(w.space.Key(from.name[:], []byte{pageRow, id.shard(), id.page()}))
+	for ; len(pack) >= markSize; pack = pack[markSize:] {
+		if m := readMark(pack); m.id == id {
+			return m.expires, nil
+		}
+	}
+	return 0, err
+}
+
+// erase looks before it writes, so that a filter run that never spilled needs no store.
+func (w *Window) erase(space plugs.Space) error {
+	stored := false
+	err := space.Scan(space.Prefix, space.End(), func(_, _ []byte) bool { stored = true; return false })
+	if err != nil || !stored {
+		return err
+	}
+	var writes plugs.Writes
+	writes.DeleteRange(space.Prefix, space.End())
+	return space.Apply(&writes, false)
+}

@@ -1,0 +1,229 @@
+// Package window remembers which ids a dedup stage has seen, and until when.
+//
+// Marks are gathered into slices by the time at which they expire. The slices are the items of a ttlcache,
+// so marks leave memory and disk a slice at a time; an item for each id would take five times the memory.
+// Each mark also has its own exact expiry, so no id is remembered for longer than its TTL.
+package window
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jellydator/ttlcache/v3"
+
+	"github.com/pluglane/pluglane/plugs"
+)
+
+const shards = 256
+
+// A Window is the marks of one stage, shared by all its lanes.
+type Window struct {
+	shards [shards]shard
+	space  plugs.Space
+	// simulated time does not pass for ttlcache, whose clock is the machine's; slices then never leave.
+	simulated bool
+
+	active atomic.Pointer[slice]
+	mu     sync.Mutex // held to add or drop a slice
+	cache  *ttlcache.Cache[*slice, struct{}]
+	slices []*slice // oldest first
+	serial atomic.Uint64
+
+	bytes    atomic.Int64 // of the tables in memory
+	spilling *slice
+}
+
+// A shard's lock and newest table share a cache line, as lanes on different cores take turns at both.
+type shard struct {
+	mu     sync.Mutex
+	claims *Claim
+	newest table
+	older  []table
+	_      [24]byte
+}
+
+// A slice holds marks that expire no later than its end.
+type slice struct {
+	end     int64
+	name    [16]byte // end and serial, which is how its keys start in the store
+	spilled int      // shards below this are not in memory
+}
+
+// A Claim is an id that one attempt has reserved.
+type Claim struct {
+	ID    ID
+	Owner any // the same for all the claims of an attempt
+	next  *Claim
+}
+
+// A Finding is what Claim found.
+type Finding uint8
+
+// The findings.
+const (
+	Claimed Finding = iota // the id is new, and now reserved
+	Seen                   // it is marked, or the same owner has reserved it
+	Busy                   // another owner has reserved it
+)
+
+// Claim looks an id up, and reserves it if it is new. Mark or Release ends the reservation.
+func (w *Window) Claim(claim *Claim, now time.Time) (Finding, error) {
+	id, nanos := claim.ID, now.UnixNano()
+	s := &w.shards[id.shard()]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for other := s.claims; other != nil; other = other.next {
+		if other.ID == id && other.Owner == claim.Owner {
+			return Seen, nil
+		} else if other.ID == id {
+			return Busy, nil
+		}
+	}
+	seen, err := w.holds(&s.newest, id, nanos)
+	for i := len(s.older) - 1; i >= 0 && !seen && err == nil; i-- {
+		seen, err = w.holds(&s.older[i], id, nanos)
+	}
+	if seen || err != nil {
+		return Seen, err
+	}
+	claim.next, s.claims = s.claims, claim
+	return Claimed, nil
+}
+
+func (w *Window) holds(t *table, id ID, now int64) (bool, error) {
+	switch {
+	case t.slots != nil:
+		return t.slot(id).expires > now, nil
+	case t.filter != nil && t.mayHaveSpilled(id):
+		expires, err := w.readSpilled(t.slice, id)
+		return expires > now, err
+	}
+	return false, nil
+}
+
+// Release gives a reservation up.
+func (w *Window) Release(claim *Claim) {
+	s := &w.shards[claim.ID.shard()]
+	s.mu.Lock()
+	s.unlink(claim)
+	s.mu.Unlock()
+}
+
+// Mark turns a reservation into a mark that lasts for ttl from now, and appends its journal entry to dst.
+func (w *Window) Mark(dst []byte, claim *Claim, now time.Time, ttl, sweep time.Duration) []byte {
+	// A TTL of centuries must not wrap around.
+	const longest = 100 * 365 * 24 * time.Hour
+	ttl = min(ttl, longest)
+	m := mark{claim.ID, now.UnixNano() + int64(ttl)}
+	active := w.active.Load()
+	if active == nil || active.end < m.expires {
+		// Half a TTL wide keeps the slices that a look-up must try to three or four.
+		active = w.openSlice(m.expires, max(sweep, ttl/2), now)
+	}
+	s := &w.shards[m.id.shard()]
+	s.mu.Lock()
+	s.unlink(claim)
+	w.put(s, active, m)
+	s.mu.Unlock()
+	return m.append(append(dst, active.name[:]...))
+}
+
+func (w *Window) put(s *shard, into *slice, m mark) {
+	if grown := s.table(into).put(m); grown > 0 {
+		w.bytes.Add(int64(grown))
+	}
+}
+
+func (w *Window) openSlice(expires int64, width time.Duration, now time.Time) *slice {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if active := w.active.Load(); active != nil && active.end >= expires {
+		return active
+	}
+	active := w.addSlice(sliceName(expires+int64(width), w.serial.Add(1)), now)
+	w.active.Store(active)
+	return active
+}
+
+func (w *Window) addSlice(name [16]byte, now time.Time) *slice {
+	added := &slice{name: name, end: sliceEnd(name)}
+	lifetime := max(time.Duration(added.end-now.UnixNano()), time.Nanosecond)
+	if w.simulated {
+		lifetime = ttlcache.NoTTL
+	}
+	w.cache.Set(added, struct{}{}, lifetime)
+	w.slices = append(w.slices, added)
+	return added
+}
+
+// Sweep drops the slices that have expired, from memory and from the store.
+func (w *Window) Sweep() error {
+	w.mu.Lock()
+	w.cache.DeleteExpired()
+	var expired []*slice
+	w.slices = slices.DeleteFunc(w.slices, func(s *slice) bool {
+		gone := !w.cache.Has(s)
+		if gone {
+			w.active.CompareAndSwap(s, nil)
+			expired = append(expired, s)
+		}
+		return gone
+	})
+	w.mu.Unlock()
+	for _, gone := range expired {
+		for i := range w.shards {
+			w.bytes.Add(-int64(w.shards[i].drop(gone)))
+		}
+		if w.spilling == gone {
+			w.spilling = nil
+		}
+		if err := w.erase(w.space.Within(gone.name[:])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *shard) unlink(claim *Claim) {
+	link := &s.claims
+	for *link != claim {
+		link = &(*link).next
+	}
+	*link = claim.next
+}
+
+// table returns the shard's table for a slice, which it makes if need be.
+func (s *shard) table(of *slice) *table {
+	if t := s.find(of); t != nil {
+		return t
+	}
+	if s.newest.slice != nil {
+		s.older = append(s.older, s.newest)
+	}
+	s.newest = table{slice: of}
+	return &s.newest
+}
+
+func (s *shard) find(of *slice) *table {
+	if s.newest.slice == of {
+		return &s.newest
+	}
+	for i := range s.older {
+		if s.older[i].slice == of {
+			return &s.older[i]
+		}
+	}
+	return nil
+}
+
+func (s *shard) drop(of *slice) (bytes int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.find(of); t != nil {
+		bytes, *t = t.bytes(), table{}
+	}
+	s.older = slices.DeleteFunc(s.older, func(t table) bool { return t.slice == nil })
+	return bytes
+}

@@ -1,0 +1,22 @@
+package builtin
+
+import "github.com/pluglane/pluglane/plugs"
+
+type wrap struct{}
+
+func (wrap) NewPlug(Env) plugs.Plug {
+	return change(func(message *plugs.Message) error {
+		const punctuation = 192
+		message.SetJSON(message.AppendEnvelope(message.Buffer(message.Size() + punctuation)))
+		// Both fields described the body that is now inside; unwrap restores them.
+		message.SetField(plugs.KindContentEncoding, nil)
+		if len(message.Field(plugs.KindContentType)) > 0 {
+			message.SetField(plugs.KindContentType, []byte(jsonType))
+		}
+		return nil
+	})
+}
+
+type unwrap struct{}
+
+func (unwrap) NewPlug(Env) plugs.Plug { return change((*plugs.Message).Unwrap) }
