@@ -1,0 +1,72 @@
+package hostabi
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// Work in host functions is counted in bytes, and the clock is read once for each workPerReading.
+const (
+	workPerReading = 1 << 20
+	callWork       = 4 << 10  // the least that a host function counts
+	storeWork      = 32 << 10 // one that may have to read the disk
+)
+
+// A clock keeps a call to its time limit. It is read only when the guest's fuel or the allowance for
+// work runs out, and before a wait. Both carry over between calls, so most calls never read it, and a
+// call's time counts from its first reading, a fraction of a millisecond after its start.
+type clock struct {
+	deadline time.Time
+	work     int
+	slept    time.Duration
+}
+
+func (c *clock) reset() { c.deadline, c.slept = time.Time{}, 0 }
+
+// CheckTime ends the guest's call, by a panic, if its time is up.
+func (s *Session) CheckTime() {
+	if s.clock.deadline.IsZero() {
+		s.clock.deadline = time.Now().Add(s.settings.Timeout)
+	} else if time.Until(s.clock.deadline) <= 0 {
+		panic(fmt.Errorf("the module ran for longer than its time limit of %s (%s.timeout)", s.settings.Timeout, s.settings.Table))
+	}
+	if s.settings.Context.Err() != nil {
+		panic(fmt.Errorf("the module was stopped: %w", context.Cause(s.settings.Context)))
+	}
+}
+
+// Spend counts work that the host is about to do for the guest, and now and then calls CheckTime.
+func (s *Session) Spend(bytes int) {
+	if s.clock.work += callWork + bytes; s.clock.work > workPerReading {
+		s.clock.work = bytes // so that long work is also followed by a reading
+		s.CheckTime()
+	}
+}
+
+// wait runs something that blocks, and that returns once its context is done.
+func (s *Session) wait(block func(context.Context)) {
+	s.CheckTime()
+	ctx, cancel := context.WithDeadline(s.settings.Context, s.clock.deadline)
+	defer cancel()
+	block(ctx)
+	s.CheckTime()
+}
+
+func (s *Session) sleep(duration time.Duration) {
+	s.wait(func(ctx context.Context) {
+		select {
+		case <-time.After(duration):
+		case <-ctx.Done():
+		}
+	})
+	s.clock.slept += duration
+}
+
+// now is the guest's wall clock: the attempt's time, and as much more as the guest has slept.
+func (s *Session) now() time.Time {
+	if s.attempt == nil {
+		return time.Now()
+	}
+	return s.attempt.Now().Add(s.clock.slept)
+}

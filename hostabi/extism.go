@@ -1,0 +1,164 @@
+package hostabi
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"math"
+	"strings"
+
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// Extism is the convention of Extism plugins: the input is the body, the output the new body, and vars
+// are the key's state.
+var Extism = &Kind{
+	Name: "extism",
+	Imports: map[string]Imports{"extism:host/env": {
+		"alloc":         {"(i64) -> i64", func(s *Session, a []uint64) { a[0] = s.alloc(a[0]) }},
+		"free":          {"(i64)", func(s *Session, a []uint64) { s.free(a[0]) }},
+		"length":        {"(i64) -> i64", extismLength},
+		"length_unsafe": {"(i64) -> i64", extismLength},
+		"load_u8":       {"(i64) -> i32", func(s *Session, a []uint64) { a[0] = uint64(s.extism.at(a[0], 1)[0]) }},
+		"load_u64":      {"(i64) -> i64", func(s *Session, a []uint64) { a[0] = le.Uint64(s.extism.at(a[0], 8)) }},
+		"store_u8":      {"(i64, i32)", func(s *Session, a []uint64) { s.extism.at(a[0], 1)[0] = byte(a[1]) }},
+		"store_u64":     {"(i64, i64)", func(s *Session, a []uint64) { le.PutUint64(s.extism.at(a[0], 8), a[1]) }},
+		"reset":         {"()", func(s *Session, _ []uint64) { s.extism.reset() }},
+		"memory_bytes":  {"() -> i64", func(s *Session, a []uint64) { a[0] = uint64(len(s.extism.data)) }},
+
+		"input_offset":   {"() -> i64", func(s *Session, a []uint64) { a[0] = s.extism.input.offset }},
+		"input_length":   {"() -> i64", func(s *Session, a []uint64) { a[0] = s.extism.input.length }},
+		"input_load_u8":  {"(i64) -> i32", func(s *Session, a []uint64) { a[0] = uint64(s.extism.inputAt(a[0], 1)[0]) }},
+		"input_load_u64": {"(i64) -> i64", func(s *Session, a []uint64) { a[0] = le.Uint64(s.extism.inputAt(a[0], 8)) }},
+		"input_set":      {"(i64, i64)", func(s *Session, a []uint64) { s.extism.input = s.extism.span(a[0], a[1]) }},
+		"output_set":     {"(i64, i64)", func(s *Session, a []uint64) { s.extism.output = s.extism.span(a[0], a[1]) }},
+		"output_offset":  {"() -> i64", func(s *Session, a []uint64) { a[0] = s.extism.output.offset }},
+		"output_length":  {"() -> i64", func(s *Session, a []uint64) { a[0] = s.extism.output.length }},
+		"error_get":      {"() -> i64", func(s *Session, a []uint64) { a[0] = s.extism.failure }},
+		"error_set": {"(i64)", func(s *Session, a []uint64) {
+			s.extism.failure = a[0]
+			s.setReason(s.block(a[0]))
+		}},
+
+		"config_get":       {"(i64) -> i64", extismConfig},
+		"var_get":          {"(i64) -> i64", extismGetVar},
+		"var_set":          {"(i64, i64)", extismSetVar},
+		"http_request":     {"(i64, i64) -> i64", extismRequest},
+		"http_status_code": {"() -> i32", func(s *Session, a []uint64) { a[0] = uint64(s.http().response.Status) }},
+		"http_headers":     {"() -> i64", extismHeaders},
+		"log_trace":        extismLog(extismLevels[0]),
+		"log_debug":        extismLog(extismLevels[1]),
+		"log_info":         extismLog(extismLevels[2]),
+		"log_warn":         extismLog(extismLevels[3]),
+		"log_error":        extismLog(extismLevels[4]),
+		"get_log_level":    {"() -> i32", extismLogLevel},
+	}},
+	Entry:      "handle",
+	Signatures: []string{"() -> i32", "()"},
+	start:      startExtism,
+	run:        runExtism,
+}
+
+// extismLevels are in the order of Extism's numbers for them. Its trace is debug here.
+var extismLevels = [...]slog.Level{slog.LevelDebug, slog.LevelDebug, slog.LevelInfo, slog.LevelWarn, slog.LevelError}
+
+func startExtism(s *Session) error {
+	err := s.initialize("_initialize", "__wasm_call_ctors")
+	if haskell := s.guest.Function("hs_init", "(i32, i32)"); haskell != nil && err == nil {
+		err = haskell(make([]uint64, 2))
+	}
+	s.extism.release()
+	return err
+}
+
+func runExtism(s *Session) (plugs.Verdict, error) {
+	e, body := &s.extism, s.message.Body()
+	defer e.release()
+	if !s.hasRoom(uint64(len(body))) {
+		return plugs.Reject, s.outOfMemory()
+	}
+	e.input = span{e.alloc(uint64(len(body))), uint64(len(body))}
+	copy(e.bytes(e.input), body)
+	result, err := s.callEntry()
+	switch {
+	case err != nil:
+		return plugs.Retry, err
+	case result != 0 || len(s.reason) > 0:
+		return plugs.Retry, s.answer(fmt.Sprintf("%s returned %d", s.settings.Entry, int32(result)))
+	}
+	return s.passWith(e.bytes(e.output))
+}
+
+func extismLength(s *Session, a []uint64) { a[0] = uint64(len(s.extism.block(a[0]))) }
+
+func extismConfig(s *Session, a []uint64) {
+	name := s.block(a[0])
+	value, found := s.settings.Config[string(name)]
+	if !found && len(name) <= longestSelector { // Extism's keys are flat, and may hold dots
+		value = s.settings.Config[pathEscaper.Replace(string(name))]
+	}
+	a[0] = s.allocCopy(value)
+}
+
+func extismGetVar(s *Session, a []uint64) {
+	s.inCall()
+	value, _ := s.state(s.block(a[0]))
+	a[0] = s.allocCopy(value)
+}
+
+func extismSetVar(s *Session, a []uint64) {
+	if s.inCall(); a[1] == 0 {
+		s.deleteState(s.block(a[0]))
+	} else {
+		s.setState(s.block(a[0]), s.block(a[1]))
+	}
+}
+
+func extismLog(level slog.Level) HostFunc {
+	return HostFunc{"(i64)", func(s *Session, a []uint64) { s.log(level, s.block(a[0])) }}
+}
+
+func extismLogLevel(s *Session, a []uint64) {
+	for number, level := range extismLevels {
+		if s.logger().Enabled(context.Background(), level) {
+			a[0] = uint64(number)
+			return
+		}
+	}
+	a[0] = math.MaxInt32
+}
+
+func extismRequest(s *Session, a []uint64) {
+	const longestDescription = 256 << 10
+	var request struct {
+		URL, Method string
+		Headers     map[string]string
+	}
+	description := s.block(a[0])
+	if s.CheckTime(); len(description) > longestDescription || json.Unmarshal(description, &request) != nil {
+		reject("http_request takes JSON of at most %d bytes with url, method and headers", longestDescription)
+	}
+	s.setRequestPart([]byte("url"), []byte(request.URL))
+	s.setRequestPart([]byte("method"), []byte(request.Method))
+	s.setRequestPart([]byte("body"), s.block(a[1]))
+	for name, value := range request.Headers {
+		s.setRequestPart([]byte(headerPart+name), []byte(value))
+	}
+	e := s.fetch()
+	if e.failure != nil { // Extism has no way to tell the plugin, and ends its call
+		panic(fmt.Errorf("http_request: %w", e.failure))
+	}
+	a[0] = s.allocCopy(e.response.Body)
+}
+
+func extismHeaders(s *Session, a []uint64) {
+	s.CheckTime()
+	headers := map[string]string{}
+	for name, values := range s.http().response.Header {
+		headers[strings.ToLower(name)] = strings.Join(values, ",")
+	}
+	encoded, err := json.Marshal(headers)
+	must(err)
+	a[0] = s.allocCopy(encoded)
+}

@@ -1,0 +1,57 @@
+package hostabi
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// A Trap is the error of guest code that was cut short. The instance cannot be used again.
+type Trap struct {
+	Cause error
+	Said  string   // the guest's own account: its error, and what it wrote to stderr
+	Stack []string // the guest's functions, the innermost first
+}
+
+func (t *Trap) Error() string {
+	var text strings.Builder
+	text.WriteString(t.Cause.Error())
+	if t.Said != "" {
+		text.WriteString(": " + t.Said)
+	}
+	for _, function := range t.Stack {
+		text.WriteString("\n  in " + function)
+	}
+	return text.String()
+}
+
+func (t *Trap) Unwrap() error { return t.Cause }
+
+// ErrArenaFull is wrapped by the error for a guest that has had the host hold too much memory for it.
+var ErrArenaFull = errors.New("the module ran out of memory")
+
+// A misuse is a call that would be as wrong on another attempt, so it rejects the message.
+type misuse struct{ error }
+
+func (m misuse) Unwrap() error { return m.error }
+
+// An exit is a call of proc_exit.
+type exit uint32
+
+func (e exit) Error() string { return fmt.Sprintf("the module exited with status %d", uint32(e)) }
+
+// must ends the guest's call, and rejects the message, if there is an error.
+func must(err error) {
+	if err != nil {
+		panic(misuse{err})
+	}
+}
+
+func reject(format string, args ...any) { must(fmt.Errorf(format, args...)) }
+
+// longestReason is where a guest's account of a failure is cut off.
+const longestReason = 4 << 10
+
+func reasonText(text []byte) string {
+	return strings.ToValidUTF8(strings.TrimSpace(string(text[:min(len(text), longestReason)])), "\uFFFD")
+}

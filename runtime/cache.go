@@ -1,0 +1,89 @@
+package runtime
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/tetratelabs/wazero"
+)
+
+// cacheSize is how much the cache keeps. The entries that were used longest ago go first.
+const cacheSize = 1 << 30
+
+const entryPrefix = "module-"
+
+// compileCached gives each module a folder of its own, so that a damaged entry can be removed.
+func compileCached(ctx context.Context, root string, file []byte) (c *code, hit bool, err error) {
+	if err := os.MkdirAll(root, 0o700); err != nil {
+		return nil, false, err
+	}
+	// The cache holds native code: whoever can write to it can run anything as this user.
+	if err := checkPrivate(root); err != nil {
+		return nil, false, err
+	}
+	folder := filepath.Join(root, fmt.Sprintf("%s%x", entryPrefix, sha256.Sum256(file)))
+	before := folderSize(folder)
+	if c, err = compileIn(ctx, folder, file); err != nil && before > 0 && ctx.Err() == nil {
+		before = 0
+		c, err = compileIn(ctx, folder, file)
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	_ = os.Chtimes(folder, time.Time{}, time.Now()) // failing that, the entry is only pruned sooner
+	if hit = before > 0 && folderSize(folder) == before; !hit {
+		prune(root, cacheSize)
+	}
+	return c, hit, nil
+}
+
+// compileIn leaves no folder behind if it fails.
+func compileIn(ctx context.Context, folder string, file []byte) (*code, error) {
+	cache, err := wazero.NewCompilationCacheWithDir(folder)
+	if err != nil {
+		return nil, err
+	}
+	c, err := compileWith(ctx, cache, file)
+	if err != nil {
+		os.RemoveAll(folder)
+	}
+	return c, err
+}
+
+// folderSize counts what it can read.
+func folderSize(folder string) (size int64) {
+	_ = filepath.WalkDir(folder, func(_ string, entry fs.DirEntry, _ error) error {
+		if entry != nil && !entry.IsDir() {
+			if status, err := entry.Info(); err == nil {
+				size += status.Size()
+			}
+		}
+		return nil
+	})
+	return size
+}
+
+// prune is done as far as it can be: another process may be pruning too.
+func prune(root string, room int64) {
+	entries, _ := os.ReadDir(root)
+	var folders []fs.FileInfo
+	for _, entry := range entries {
+		ours, _ := filepath.Match(entryPrefix+"*", entry.Name())
+		if status, err := entry.Info(); err == nil && ours && len(entry.Name()) == len(entryPrefix)+2*sha256.Size {
+			folders = append(folders, status)
+		}
+	}
+	slices.SortFunc(folders, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	for i, folder := range folders {
+		path := filepath.Join(root, folder.Name())
+		if room -= folderSize(path); room < 0 && i > 0 {
+			os.RemoveAll(path)
+		}
+	}
+}

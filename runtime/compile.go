@@ -1,0 +1,105 @@
+package runtime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	goruntime "runtime"
+
+	"github.com/tetratelabs/wazero"
+	"github.com/tetratelabs/wazero/api"
+	"github.com/tetratelabs/wazero/experimental"
+
+	"github.com/pluglane/pluglane/hostabi"
+	"github.com/pluglane/pluglane/runtime/internal/meter"
+	"github.com/pluglane/pluglane/runtime/internal/wasm"
+)
+
+// code is a compiled module in an engine of its own, so that closing it frees everything.
+type code struct {
+	engine   wazero.Runtime
+	cache    wazero.CompilationCache
+	compiled wazero.CompiledModule
+}
+
+func (c *code) close() {
+	c.engine.Close(context.Background())
+	c.cache.Close(context.Background())
+}
+
+// smallestCached is the size below which compiling is quicker than the disk.
+const smallestCached = 8 << 10
+
+func (m *Module) compile(ctx context.Context, host Host, decoded *wasm.Module, file []byte) (err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, m.options.CompileTimeout,
+		fmt.Errorf("compiling it takes longer than %s (%s.compile_timeout)", m.options.CompileTimeout, m.table))
+	defer cancel()
+	var cacheErr error
+	if host.CacheDir != "" && len(file) >= smallestCached {
+		m.code, m.info.Cached, cacheErr = compileCached(ctx, host.CacheDir, file)
+	}
+	if m.code == nil {
+		if m.code, err = compileWith(ctx, wazero.NewCompilationCache(), file); ctx.Err() != nil && err != nil {
+			return context.Cause(ctx)
+		} else if err != nil {
+			return fmt.Errorf("it is not valid; build it again: %.500s", printable(err.Error()))
+		}
+		if cacheErr != nil {
+			host.Logger.Warn("compiled code is not being cached", "folder", host.CacheDir, "error", cacheErr)
+		}
+	}
+	return m.code.link(ctx, decoded, m.settings.Kind)
+}
+
+func compileWith(ctx context.Context, cache wazero.CompilationCache, file []byte) (c *code, err error) {
+	config := wazero.NewRuntimeConfig().WithCompilationCache(cache).WithDebugInfoEnabled(false)
+	opened := &code{engine: wazero.NewRuntimeWithConfig(ctx, config), cache: cache}
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("the compiler failed: %v", fault)
+		}
+		if err != nil {
+			opened.close()
+		}
+	}()
+	// With one worker wazero would not heed the context.
+	ctx = experimental.WithCompilationWorkers(ctx, max(goruntime.GOMAXPROCS(0), 2))
+	if opened.compiled, err = opened.engine.CompileModule(ctx, file); err != nil {
+		return nil, err
+	}
+	return opened, nil
+}
+
+// A hostFunc finds its instance in the context of the call, which is the instance itself.
+type hostFunc func(*hostabi.Session, []uint64)
+
+func (f hostFunc) Call(ctx context.Context, stack []uint64) { f(ctx.(*instance).session, stack) }
+
+type hookFunc func(*instance, []uint64)
+
+func (f hookFunc) Call(ctx context.Context, stack []uint64) { f(ctx.(*instance), stack) }
+
+// link gives the engine the meter's hooks and the functions that the module imports, and no others,
+// because each has to be compiled.
+func (c *code) link(ctx context.Context, decoded *wasm.Module, kind *hostabi.Kind) (err error) {
+	builders := map[string]wazero.HostModuleBuilder{}
+	add := func(module, name, signature string, function api.GoFunction) {
+		if builders[module] == nil {
+			builders[module] = c.engine.NewHostModuleBuilder(module)
+		}
+		parsed := wasm.ParseFuncType(signature)
+		builders[module].NewFunctionBuilder().WithGoFunction(function, parsed.Params, parsed.Results).Export(name)
+	}
+	for i, hook := range meter.Hooks {
+		add(meter.Module, hook.Name, hook.Type, hooks[i])
+	}
+	for _, entry := range decoded.Imports {
+		function := offered(kind, entry.Module)[entry.Name]
+		add(entry.Module, entry.Name, function.Signature, hostFunc(function.Call))
+	}
+	for _, builder := range builders {
+		_, failure := builder.Instantiate(ctx)
+		err = errors.Join(err, failure)
+	}
+	return err
+}

@@ -1,0 +1,124 @@
+package runtime
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"time"
+
+	"github.com/tetratelabs/wazero"
+	"github.com/tetratelabs/wazero/api"
+	"github.com/tetratelabs/wazero/experimental"
+
+	"github.com/pluglane/pluglane/hostabi"
+	"github.com/pluglane/pluglane/runtime/internal/meter"
+)
+
+// An instance is a running module. It is the [hostabi.Guest] of its session. It is also the context of
+// its calls, an empty one, which is the quickest way for a host function to find it.
+type instance struct {
+	module       *Module
+	guest        api.Module
+	session      *hostabi.Session
+	memory       memory
+	stacks       []reflect.Value // of the functions that the host calls
+	ticked       bool            // since the stacks were last checked outside a tick
+	tableRefused bool
+}
+
+// instanceConfig runs nothing by itself. Without a source of randomness wazero would seed one each time.
+var instanceConfig = wazero.NewModuleConfig().WithName("").WithStartFunctions().WithRandSource(rand.Reader)
+
+func (m *Module) newInstance(logger *slog.Logger) (*instance, error) {
+	in := &instance{module: m}
+	in.session = hostabi.NewSession(&m.settings, in)
+	if err := in.start(logger); err != nil {
+		in.close()
+		return nil, err
+	}
+	return in, nil
+}
+
+func (in *instance) start(logger *slog.Logger) (err error) {
+	m := in.module
+	if err := in.memory.open(m.info.InitialMemory, m.options.Memory); err != nil {
+		return err
+	}
+	ctx := experimental.WithMemoryAllocator(context.Background(), &in.memory)
+	guest, err := m.code.engine.InstantiateModule(ctx, m.code.compiled, instanceConfig)
+	if err != nil {
+		return err
+	}
+	in.guest = guest
+	err = in.blameLimit(in.session.Start(in.Function(meter.StartExport, "()"), logger))
+	in.memory.refused, in.tableRefused = false, false
+	return err
+}
+
+func (in *instance) close() {
+	if in.guest != nil {
+		in.guest.Close(context.Background())
+	}
+	in.memory.close()
+}
+
+// Memory implements [hostabi.Guest].
+func (in *instance) Memory() []byte { return in.memory.bytes() }
+
+// Function implements [hostabi.Guest].
+func (in *instance) Function(name, signature string) hostabi.Function {
+	if in.module.callable[name] != signature {
+		return nil
+	}
+	function := in.guest.ExportedFunction(name)
+	in.stacks = append(in.stacks, nativeStack(function))
+	return func(stack []uint64) error {
+		if err := function.CallWithStack(in, stack); err != nil {
+			return in.module.frames.trap(err, in.stackError())
+		}
+		if in.ticked { // a stack that outgrew its limit after the last tick must not fail the next message
+			if in.ticked = false; in.stackError() != nil {
+				return &hostabi.Trap{Cause: in.stackError()}
+			}
+		}
+		return nil
+	}
+}
+
+// nativeStack returns the slice on which wazero runs a function. wazero has no setting for its size and
+// lets it grow to 80 MiB. Looking at the real thing costs a call nothing, whereas a count of depth would
+// have to guess the size of each frame. TestRecursion fails if a new wazero keeps it elsewhere.
+func nativeStack(function api.Function) reflect.Value {
+	return reflect.ValueOf(function).Elem().FieldByName("stack")
+}
+
+func (in *instance) stackError() error {
+	size := 0
+	for _, stack := range in.stacks {
+		size += stack.Len()
+	}
+	if limit := in.module.options.Stack; size > int(limit) {
+		return fmt.Errorf("the module's calls nest too deeply for its stack of %s (%s.stack)", limit, in.module.table)
+	}
+	return nil
+}
+
+// blameLimit names the limit behind the failure of a guest that was refused memory or table entries.
+func (in *instance) blameLimit(err error) error {
+	switch m := in.module; {
+	case err == nil:
+		return nil
+	case in.memory.refused:
+		return fmt.Errorf("the module ran out of memory at its limit of %s (%s.memory): %w", m.options.Memory, m.table, err)
+	case in.tableRefused:
+		return fmt.Errorf("the module could not grow a table within %d entries (%s.table_size): %w", m.options.TableSize, m.table, err)
+	}
+	return err
+}
+
+func (*instance) Deadline() (time.Time, bool) { return time.Time{}, false }
+func (*instance) Done() <-chan struct{}       { return nil }
+func (*instance) Err() error                  { return nil }
+func (*instance) Value(any) any               { return nil }

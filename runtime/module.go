@@ -1,0 +1,150 @@
+package runtime
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/pluglane/pluglane/hostabi"
+	"github.com/pluglane/pluglane/internal/settings"
+	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/runtime/internal/meter"
+	"github.com/pluglane/pluglane/runtime/internal/wasm"
+)
+
+// A Module is compiled code from which plugs are made. It is safe for concurrent use.
+type Module struct {
+	options  Options
+	table    string // "module.NAME"
+	info     Info
+	settings hostabi.Settings
+	callable map[string]string // the signature of each export that is the module's own code
+	frames   frames
+	code     *code
+
+	users  atomic.Int64 // the open plugs, and the module itself until it is closed
+	closed sync.Once
+	traps  atomic.Uint64
+}
+
+// NewPlug returns a plug for one lane, which is also an [io.Closer]. It makes its instance on first use.
+func (m *Module) NewPlug() plugs.Plug {
+	for users := m.users.Load(); users > 0; users = m.users.Load() {
+		if m.users.CompareAndSwap(users, users+1) {
+			return &plug{module: m}
+		}
+	}
+	return &plug{}
+}
+
+// Close frees the module's code, once its plugs are closed too. Until then they go on working.
+func (m *Module) Close() error {
+	m.closed.Do(m.release)
+	return nil
+}
+
+func (m *Module) release() {
+	if m.users.Add(-1) == 0 && m.code != nil {
+		m.code.close()
+		m.code = nil
+	}
+}
+
+// Info describes the module.
+func (m *Module) Info() Info { return m.info }
+
+// Traps counts the calls that ended in a trap, at the time limit or for lack of memory.
+func (m *Module) Traps() uint64 { return m.traps.Load() }
+
+func (m *Module) load(ctx context.Context, r *Runtime) error {
+	settings.Defaults(&m.options)
+	if err := errors.Join(m.options.Validate(), context.Cause(r.open)); err != nil {
+		return err
+	}
+	m.options.Memory = min(m.options.Memory, maxMemory)
+	file, err := m.read()
+	if err != nil {
+		return err
+	}
+	decoded, err := wasm.Decode(file, m.options.Declarations)
+	if m.describe(decoded); err != nil {
+		return err
+	}
+	if err := m.vet(decoded); err != nil {
+		return err
+	}
+	rewritten, err := meter.Rewrite(decoded, m.options.meterLimits())
+	if err != nil {
+		return err
+	}
+	m.info.WorstMemory = m.worstMemory(decoded, rewritten)
+	m.frames = frames{&wasm.Module{Names: decoded.Names}, rewritten.Renumbering}
+	if err := m.configure(ctx, r); err != nil {
+		return err
+	}
+	if err := m.compile(ctx, r.host, decoded, rewritten.File); err != nil {
+		return err
+	}
+	trial, err := m.newInstance(r.host.Logger.With("module", strings.TrimPrefix(m.table, "module.")))
+	if err != nil {
+		return fmt.Errorf("it does not start: %w", err)
+	}
+	m.info.StartedMemory = plugs.Size(len(trial.Memory()))
+	trial.close()
+	m.settings.Context = r.open
+	return nil
+}
+
+func (o *Options) meterLimits() meter.Limits {
+	return meter.Limits{
+		Declarations: o.Declarations, Locals: o.Locals, FunctionSize: int(o.FunctionSize),
+		Complexity: o.Complexity, TableSize: o.TableSize,
+	}
+}
+
+func (m *Module) read() ([]byte, error) {
+	status, err := os.Stat(m.options.Path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, errors.New("there is no such file; build the module, or correct its path")
+	case err != nil:
+		return nil, errors.Unwrap(err)
+	case !status.Mode().IsRegular():
+		return nil, errors.New("it is not a file; name the .wasm file itself")
+	}
+	if m.info.Size = plugs.Size(status.Size()); m.info.Size > m.options.FileSize {
+		return nil, &wasm.LimitError{What: "it has " + m.info.Size.String(), Limit: m.options.FileSize, Setting: "file_size"}
+	}
+	source, err := os.Open(m.options.Path)
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	defer source.Close()
+	file := make([]byte, status.Size())
+	if _, err := io.ReadFull(source, file); err != nil {
+		return nil, err
+	}
+	m.info.SHA256 = fmt.Sprintf("%x", sha256.Sum256(file))
+	if m.options.SHA256 != "" && !strings.EqualFold(m.options.SHA256, m.info.SHA256) {
+		return nil, fmt.Errorf("its SHA-256 is %s, not the pinned one; restore the file or, if the change is meant, update %s.sha256", m.info.SHA256, m.table)
+	}
+	return file, nil
+}
+
+// configure completes the settings, with the context that the trial instance runs under.
+func (m *Module) configure(ctx context.Context, r *Runtime) (err error) {
+	s, o := &m.settings, &m.options
+	s.Table, s.Context = m.table, ctx
+	s.Timeout, s.Memory, s.LogSize, s.Fetches, s.FetchSize = o.Timeout, o.Memory, o.LogSize, o.Fetches, o.FetchSize
+	if s.Config, err = hostabi.NewConfig(o.Config); err == nil {
+		s.Client, err = o.newClient(m.table, r.host.Transport)
+	}
+	return err
+}

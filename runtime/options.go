@@ -1,0 +1,69 @@
+package runtime
+
+import (
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/pluglane/pluglane/hostabi"
+	"github.com/pluglane/pluglane/hostabi/fetch"
+	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/runtime/internal/wasm"
+)
+
+// Options are the [module.NAME] table. A zero value stands for the default.
+type Options struct {
+	Path   string         `toml:"path" required:"true" path:"true" doc:"The .wasm file."`
+	Export string         `toml:"export" doc:"The function to call; by default handle, or process in a Bento guest, or the only function of an Extism plugin."`
+	SHA256 string         `toml:"sha256" doc:"The file's SHA-256 in hex; a file with other bytes is refused."`
+	Config map[string]any `toml:"config" doc:"Values that the module reads as config.NAME."`
+
+	Timeout   time.Duration `toml:"timeout" default:"5s" doc:"Longest time for one call, waiting included, and for starting an instance."`
+	Memory    plugs.Size    `toml:"memory" default:"128MiB" doc:"Most memory of one instance."`
+	Stack     plugs.Size    `toml:"stack" default:"8MiB" doc:"Most call stack that the host keeps for one instance."`
+	TableSize int           `toml:"table_size" default:"250000" doc:"Most entries in the tables of one instance."`
+	LogSize   plugs.Size    `toml:"log_size" default:"64KiB" doc:"Most that one call may log or print; the rest is left out."`
+
+	AllowHosts     []string                     `toml:"allow_hosts" doc:"Hosts to which the module may make HTTP requests, each with an optional scheme, leading *. and port."`
+	SecretHeaders  map[string]map[string]string `toml:"secret_headers" secret:"true" doc:"For a host, the headers that are added to requests for it, which the module never sees."`
+	Fetches        int                          `toml:"fetches" default:"100" doc:"Most HTTP requests in one call."`
+	FetchSize      plugs.Size                   `toml:"fetch_size" default:"16MiB" doc:"Largest HTTP request, and largest response body once unpacked."`
+	FetchTimeout   time.Duration                `toml:"fetch_timeout" default:"10s" doc:"Longest time for one HTTP request; the call's timeout applies too."`
+	FetchRedirects int                          `toml:"fetch_redirects" default:"5" doc:"Most redirects that one HTTP request follows."`
+
+	FileSize       plugs.Size    `toml:"file_size" default:"64MiB" doc:"Largest .wasm file."`
+	Declarations   int           `toml:"declarations" default:"1000000" doc:"Most types, functions, globals, segments and the like in the file; also the most locals in all."`
+	FunctionSize   plugs.Size    `toml:"function_size" default:"2MiB" doc:"Most code in one function."`
+	Locals         int           `toml:"locals" default:"10000" doc:"Most local variables in one function."`
+	Complexity     int           `toml:"complexity" default:"2000000" doc:"Most that the variables of one function, times its blocks and calls, may come to."`
+	CompileTimeout time.Duration `toml:"compile_timeout" default:"2m" doc:"Longest time for compiling the module."`
+}
+
+// maxMemory is a page short of what a module can address, because wazero holds the size in 32 bits.
+const maxMemory = 4*plugs.GiB - wasm.PageSize
+
+// Validate checks what can be checked without the file.
+func (o *Options) Validate() error {
+	var problems []error
+	if digest, err := hex.DecodeString(o.SHA256); o.SHA256 != "" && (err != nil || len(digest) != 32) {
+		problems = append(problems, errors.New("sha256: write the 64 hex digits that `host inspect` shows"))
+	}
+	if o.Memory > 4*plugs.GiB {
+		problems = append(problems, fmt.Errorf(`memory: %s is more than a module can address; write at most "4GiB"`, o.Memory))
+	}
+	if len(o.SecretHeaders) > 0 && len(o.AllowHosts) == 0 {
+		problems = append(problems, errors.New("secret_headers: no request is allowed; list the host in allow_hosts too"))
+	}
+	_, clientErr := o.newClient("", nil)
+	_, configErr := hostabi.NewConfig(o.Config)
+	return errors.Join(append(problems, clientErr, configErr)...)
+}
+
+func (o *Options) newClient(table string, transport http.RoundTripper) (*fetch.Client, error) {
+	return fetch.NewClient(fetch.Rules{
+		Table: table, AllowHosts: o.AllowHosts, SecretHeaders: o.SecretHeaders,
+		Size: o.FetchSize, Timeout: o.FetchTimeout, Redirects: o.FetchRedirects,
+	}, transport)
+}

@@ -1,0 +1,33 @@
+//go:build unix
+
+package runtime
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// reserve takes address space, which costs no memory until commit is called and the pages are touched.
+// So a guest's memory never moves, and goes back to the system the moment that its instance is closed.
+func reserve(size int) ([]byte, error) {
+	return unix.Mmap(-1, 0, size, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON)
+}
+
+func commit(reserved []byte, from, to int) error {
+	return unix.Mprotect(reserved[from:to], unix.PROT_READ|unix.PROT_WRITE)
+}
+
+func unreserve(reserved []byte) error { return unix.Munmap(reserved) }
+
+func checkPrivate(folder string) error {
+	var status unix.Stat_t
+	if err := unix.Stat(folder, &status); err != nil {
+		return err
+	}
+	if int(status.Uid) != os.Geteuid() || status.Mode&0o022 != 0 {
+		return errors.New("another user can write to the folder; make it your own, with mode 700")
+	}
+	return nil
+}

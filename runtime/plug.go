@@ -1,0 +1,93 @@
+package runtime
+
+import (
+	"errors"
+	"fmt"
+	"hash/maphash"
+
+	"github.com/pluglane/pluglane/hostabi"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// A plug is one lane's use of a module.
+type plug struct {
+	module   *Module // nil once the plug is closed
+	instance *instance
+	excused  map[uint64]bool // see excuse
+}
+
+func (p *plug) Handle(attempt plugs.Attempt, message *plugs.Message) (plugs.Verdict, error) {
+	fresh := p.instance == nil
+	if fresh {
+		if err := p.open(attempt); err != nil {
+			return plugs.Retry, err
+		}
+	}
+	in, id, body := p.instance, message.ID(), message.Body()
+	verdict, err := in.session.Handle(attempt, message)
+	full := in.memory.refused || in.tableRefused
+	if err == nil && !full && !in.session.Spent() {
+		return verdict, nil
+	}
+
+	err = in.blameLimit(err)
+	p.count(err)
+	if full || in.session.Spent() {
+		p.discard()
+	}
+	if err != nil && full && !fresh && p.excuse(attempt.Key(), id, body) {
+		return plugs.Requeue, nil
+	}
+	return verdict, err
+}
+
+func (p *plug) open(attempt plugs.Attempt) (err error) {
+	if p.module == nil {
+		return errors.New("the module is closed")
+	}
+	if p.instance, err = p.module.newInstance(attempt.Logger()); err != nil {
+		p.count(err)
+		return fmt.Errorf("a new instance did not start: %w", err)
+	}
+	return nil
+}
+
+func (p *plug) count(err error) {
+	if _, trapped := errors.AsType[*hostabi.Trap](err); trapped {
+		p.module.traps.Add(1)
+	}
+}
+
+var excuseSeed = maphash.MakeSeed()
+
+// excuse reports whether a message that ran out of memory on a used instance may go again uncounted,
+// since what earlier messages leaked may be to blame. That is allowed once: one that needs too much by
+// itself could otherwise meet a used instance every time.
+func (p *plug) excuse(key, id, body []byte) bool {
+	const remembered = 4096
+	if p.excused == nil || len(p.excused) == remembered {
+		p.excused = map[uint64]bool{}
+	}
+	sum := maphash.Comparable(excuseSeed, [...]uint64{
+		maphash.Bytes(excuseSeed, key), maphash.Bytes(excuseSeed, id), maphash.Bytes(excuseSeed, body),
+	})
+	again := p.excused[sum]
+	p.excused[sum] = true
+	return !again
+}
+
+func (p *plug) discard() {
+	if p.instance != nil {
+		p.instance.close()
+		p.instance = nil
+	}
+}
+
+// Close must not be called while Handle runs.
+func (p *plug) Close() error {
+	if p.discard(); p.module != nil {
+		p.module.release()
+		p.module = nil
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+// Package runtime loads WebAssembly modules and runs them as plugs, within limits that are always on.
+//
+// Loading a module decodes it (internal/wasm), recognises its kind (package hostabi), rewrites it so that
+// it can be stopped (internal/meter) and compiles it with wazero. docs/sandbox.md explains the limits.
+package runtime
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+
+	"github.com/pluglane/pluglane/hostabi/fetch"
+	"github.com/pluglane/pluglane/runtime/internal/wasm"
+)
+
+// Host is what all modules share.
+type Host struct {
+	// CacheDir keeps compiled code between runs; empty means nowhere. If the folder cannot be used, or
+	// others can write to it, modules are compiled without it and Logger is told.
+	CacheDir string
+	// Transport carries the HTTP requests that modules are allowed; nil means the network.
+	Transport http.RoundTripper
+	// Logger gets warnings about the cache, and what a module logs while it is being loaded; nil means nowhere.
+	Logger *slog.Logger
+}
+
+// A Runtime loads modules. It is safe for concurrent use, and runs no goroutine of its own.
+type Runtime struct {
+	host    Host
+	network *http.Transport
+	open    context.Context
+	close   context.CancelCauseFunc
+}
+
+var errClosed = errors.New("the runtime is closed")
+
+// New returns a Runtime.
+func New(host Host) (*Runtime, error) {
+	r := &Runtime{host: host, network: fetch.NewTransport()}
+	r.host.Transport = cmp.Or[http.RoundTripper](host.Transport, r.network)
+	r.host.Logger = cmp.Or(host.Logger, slog.New(slog.DiscardHandler))
+	r.open, r.close = context.WithCancelCause(context.Background())
+	return r, nil
+}
+
+// Close stops the guests that are still running or waiting, whose calls end in a Retry, and closes idle
+// connections. Modules and plugs are closed by their owners, before or after.
+func (r *Runtime) Close() error {
+	r.close(errClosed)
+	r.network.CloseIdleConnections()
+	return nil
+}
+
+// Load vets and compiles a module, and starts one instance to prove that it can. The name is that of
+// its table, for errors that name a setting. An error starts with the file's path.
+func (r *Runtime) Load(ctx context.Context, name string, options Options) (*Module, error) {
+	module, err := r.load(ctx, name, options)
+	if err != nil {
+		return nil, err
+	}
+	return module, nil
+}
+
+// Inspect describes a module as far as it can, and returns the error that loading it would give.
+func Inspect(ctx context.Context, options Options) (Info, error) {
+	r, err := New(Host{})
+	if err != nil {
+		return Info{}, err
+	}
+	defer r.Close()
+	module, err := r.load(ctx, "NAME", options)
+	module.Close()
+	return module.info, err
+}
+
+// load returns a closed module with an error.
+func (r *Runtime) load(ctx context.Context, name string, options Options) (*Module, error) {
+	m := &Module{options: options, table: "module." + name}
+	m.users.Store(1)
+	err := m.load(ctx, r)
+	if err == nil {
+		return m, nil
+	}
+	m.Close()
+	if limit, ok := errors.AsType[*wasm.LimitError](err); ok {
+		err = fmt.Errorf("%w (%s.%s)", err, m.table, limit.Setting)
+	}
+	return m, fmt.Errorf("%s: %w", options.Path, err)
+}

@@ -1,0 +1,33 @@
+;; An Extism plugin that moves its data as the PDKs do: by words, and the rest by bytes.
+(module
+  (import "extism:host/env" "input_length" (func $input_length (result i64)))
+  (import "extism:host/env" "input_load_u8" (func $input_load_u8 (param i64) (result i32)))
+  (import "extism:host/env" "input_load_u64" (func $input_load_u64 (param i64) (result i64)))
+  (import "extism:host/env" "alloc" (func $alloc (param i64) (result i64)))
+  (import "extism:host/env" "free" (func $free (param i64)))
+  (import "extism:host/env" "store_u8" (func $store_u8 (param i64 i32)))
+  (import "extism:host/env" "store_u64" (func $store_u64 (param i64 i64)))
+  (import "extism:host/env" "output_set" (func $output_set (param i64 i64)))
+  (func (export "echo") (result i32) (local $length i64) (local $output i64) (local $at i64)
+    (local.set $output (call $alloc (local.tee $length (call $input_length))))
+    (block (loop
+      (br_if 1 (i64.gt_u (i64.add (local.get $at) (i64.const 8)) (local.get $length)))
+      (call $store_u64 (i64.add (local.get $output) (local.get $at)) (call $input_load_u64 (local.get $at)))
+      (local.set $at (i64.add (local.get $at) (i64.const 8)))
+      (br 0)))
+    (block (loop
+      (br_if 1 (i64.ge_u (local.get $at) (local.get $length)))
+      (call $store_u8 (i64.add (local.get $output) (local.get $at)) (call $input_load_u8 (local.get $at)))
+      (local.set $at (i64.add (local.get $at) (i64.const 1)))
+      (br 0)))
+    (call $output_set (local.get $output) (local.get $length))
+    (i32.const 0))
+  (func (export "hoard") (loop (drop (call $alloc (i64.const 1))) (br 0)))
+  (func (export "churn") (local $n i32)
+    (loop
+      (call $free (call $alloc (i64.const 65536)))
+      (br_if 0 (i32.lt_u (local.tee $n (i32.add (local.get $n) (i32.const 1))) (i32.const 1000)))))
+  (func (export "huge") (drop (call $alloc (i64.const -1))))
+  (func (export "wild_store") (call $store_u64 (i64.const -4) (i64.const 1)))
+  (func (export "wild_output") (call $output_set (i64.const 32) (i64.const -1)))
+  (func (export "wild_input") (drop (call $input_load_u8 (i64.const 1000)))))
