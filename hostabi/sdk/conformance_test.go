@@ -105,7 +105,7 @@ func testFetch(t *testing.T, g *guest) {
 		body, _ := io.ReadAll(r.Body)
 		w.Header().Set("X-Answer", r.Method+" "+r.Header.Get("X-One")+r.Header.Get("X-Two")+".")
 		w.WriteHeader(http.StatusTeapot)
-		w.Write(body)
+		_, _ = w.Write(body)
 	}))
 	defer server.Close()
 

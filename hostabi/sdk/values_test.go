@@ -62,8 +62,11 @@ func testValues(t *testing.T, g *guest) {
 
 func testWholeNumbers(t *testing.T, g *guest) {
 	random := rand.New(rand.NewPCG(1, 1))
-	numbers := []int64{0, -1, 9, 10, math.MaxInt64, math.MinInt64}
-	for range 200 {
+	numbers := []int64{math.MaxInt64, math.MinInt64}
+	for power := int64(1); power <= 1e18 && power > 0; power *= 10 {
+		numbers = append(numbers, power, power-1, -power, 1-power)
+	}
+	for range 2000 {
 		numbers = append(numbers, int64(random.Uint64())>>random.IntN(64))
 	}
 	for _, number := range numbers {
@@ -71,7 +74,7 @@ func testWholeNumbers(t *testing.T, g *guest) {
 		g.call(t, "int", "body", text).wantResult(text)
 	}
 	for _, bad := range []string{
-		"", "-", "+", "--1", " 1", "1 ", "1.0", "1e3", "1_000", "0x10", "12a", "1:", "1/", "١", "1\x00", "null",
+		"", "-", "+", "--1", " 1", "1 ", "1.0", "1e3", "1_000", "0x10", "12a", "12345678a", "a12345678", "1\xb1", "1\xff", "1:", "1/", "١", "1\x00", "null",
 		"9223372036854775808", "-9223372036854775809", "18446744073709551617", "92233720368547758070",
 	} {
 		g.call(t, "int", "body", bad).want(plugs.Reject, "body is not a 64-bit whole number")

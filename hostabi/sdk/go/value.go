@@ -87,8 +87,20 @@ func IntOr(selector string, absent int64) (int64, error) {
 
 // SetInt sets a whole number. json.NAME makes it a JSON number, and body.NAME a string.
 func SetInt(selector string, value int64) {
+	// Go's calls are costly in Wasm, and strconv makes several for each number.
 	var digits [20]byte
-	Set(selector, strconv.AppendInt(digits[:0], value, 10))
+	start := len(digits) - 1
+	rest := uint64(max(value, -value))
+	for ; rest > 9; rest /= 10 {
+		digits[start] = byte('0' + rest%10)
+		start--
+	}
+	digits[start] = byte('0' + rest)
+	if value < 0 {
+		start--
+		digits[start] = '-'
+	}
+	Set(selector, digits[start:])
 }
 
 // Add adds to a whole number, which counts as 0 if it is absent, and returns the sum.
@@ -139,11 +151,22 @@ func SetFloat(selector string, value float64) {
 }
 
 func parseInt(selector string, value []byte) (int64, error) {
-	number, err := strconv.Atoi(view(value)) // an int has 64 bits here, and Atoi has the fast path
+	// As in SetInt, the usual case does without strconv: digits, too few to overflow.
+	number, at, sign := int64(0), 0, int64(1)
+	if len(value) > 1 && value[0] == '-' {
+		at, sign = 1, -1
+	}
+	for ; at < len(value) && value[at]-'0' <= 9; at++ {
+		number = number*10 + int64(value[at]-'0')
+	}
+	if at == len(value) && at > 0 && at < 19 {
+		return sign * number, nil
+	}
+	number, err := strconv.ParseInt(view(value), 10, 64)
 	if err != nil {
 		return 0, fault(selector, "is not a 64-bit whole number")
 	}
-	return int64(number), nil
+	return number, nil
 }
 
 const isMissing = "is missing"

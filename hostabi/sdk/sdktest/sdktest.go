@@ -3,6 +3,7 @@ package sdktest
 
 import (
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,8 +20,24 @@ func Build(t testing.TB, dir string) string {
 	t.Helper()
 	module := filepath.Join(t.TempDir(), "plug.wasm")
 	Require(t, dir)
+	dependOn(t, dir)
+	dependOn(t, testenv.Path("hostabi", "sdk"))
 	Run(t, dir, testenv.Path("hostabi", "sdk", "build"), module)
 	return module
+}
+
+// dependOn lists the folders of a tree. `go test` sees that, though not what a compiler reads, and so
+// reuses no result from before a source changed.
+func dependOn(t testing.TB, tree string) {
+	err := filepath.WalkDir(tree, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Name() == "target" {
+			return fs.SkipDir
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 // Require skips the test unless the plug in dir can be compiled here.
