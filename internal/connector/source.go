@@ -100,6 +100,8 @@ type Input struct {
 	Line     int
 	// Fault, if set, fails the message with this reason before any stage has seen it.
 	Fault error
+	// Truncated goes with a Fault, and says that the message holds only the start of its body.
+	Truncated bool
 	// Key, if not nil, says that the message has been through prepare, key and id already.
 	Key []byte
 }

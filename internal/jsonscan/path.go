@@ -123,6 +123,14 @@ func AppendQuoted(dst, text []byte) ([]byte, error) {
 	return dst, nil
 }
 
+// OneLine compacts valid JSON in place if it holds a line break.
+func OneLine(doc jsontext.Value) []byte {
+	if bytes.ContainsAny(doc, "\r\n") {
+		_ = doc.Compact() // it fails only on what is not JSON
+	}
+	return doc
+}
+
 // A place is where a path leads: to a member, or else to the last value on the way that exists.
 type place struct {
 	found                 bool

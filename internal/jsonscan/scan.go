@@ -20,6 +20,9 @@ const MaxDepth = 1000
 // ErrTooDeep reports a document nested beyond MaxDepth.
 var ErrTooDeep = fmt.Errorf("JSON is nested deeper than the limit of %d levels", MaxDepth)
 
+// ErrTruncated is wrapped by the error for text that more text could have made JSON.
+var ErrTruncated = errors.New("not JSON: it ends too soon")
+
 // Member locates one member of an object, or one element of an array, by byte offsets.
 type Member struct {
 	nameStart, nameEnd uint32 // with the quotes; both are start for an array element
@@ -238,7 +241,7 @@ func (s *scanner) fault(at int) error {
 		return ErrTooDeep
 	}
 	if at >= len(s.doc) {
-		return fmt.Errorf("not JSON: it ends too soon, after %d bytes", len(s.doc))
+		return fmt.Errorf("%w, after %d bytes", ErrTruncated, len(s.doc))
 	}
 	char, size := utf8.DecodeRune(s.doc[at:])
 	if char == utf8.RuneError && size == 1 {

@@ -1,0 +1,19 @@
+package main
+
+import (
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/connector/amqp"
+	"github.com/pluglane/pluglane/internal/connector/file"
+	"github.com/pluglane/pluglane/internal/connector/http"
+	"github.com/pluglane/pluglane/internal/connector/kafka"
+	"github.com/pluglane/pluglane/internal/connector/nats"
+)
+
+// connectors are the types of source and sink that this binary has.
+var connectors = []connector.Kind{
+	file.Stdin, file.Stdout, file.Stderr, file.File, file.Discard,
+	http.Kind,
+	nats.Kind,
+	amqp.Kind,
+	kafka.Kind,
+}

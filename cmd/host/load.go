@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pluglane/pluglane/internal/config"
+	"github.com/pluglane/pluglane/internal/engine"
+	"github.com/pluglane/pluglane/runtime"
+)
+
+const defaultFile = "exchange.toml"
+
+// fileCommand returns a command whose one optional argument is the TOML file.
+func fileCommand(name, short string, run func(command *cobra.Command, path string) error) *cobra.Command {
+	return &cobra.Command{
+		Use: name + " [FILE]", Short: short, Long: short + ".\n\nFILE is " + defaultFile + " unless it is given.",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: cobra.FixedCompletions([]string{"toml"}, cobra.ShellCompDirectiveFilterFileExt),
+		RunE: func(command *cobra.Command, args []string) error {
+			return run(command, append(args, defaultFile)[0])
+		},
+	}
+}
+
+// loadFile reads a TOML file, or the default one of a folder.
+func loadFile(path string) (*config.File, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		path = filepath.Join(path, defaultFile)
+	}
+	file, err := config.Load(path, connectors)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("there is no file %s; name another, or start one with '%s new NAME --lang go'", path, program)
+	}
+	return file, err
+}
+
+// newRuntime returns the runtime for a file's modules. A user with no cache folder compiles at each start.
+func newRuntime(file *config.File, host runtime.Host) (*runtime.Runtime, error) {
+	if host.CacheDir = file.Host.CacheDir; host.CacheDir == "" {
+		if cache, err := os.UserCacheDir(); err == nil && os.MkdirAll(filepath.Join(cache, "pluglane"), 0o700) == nil {
+			host.CacheDir = filepath.Join(cache, "pluglane")
+		}
+	}
+	return runtime.New(host)
+}
+
+// loadPlan reads a file and loads its modules. The caller closes both results.
+func loadPlan(ctx context.Context, path string) (*engine.Plan, *runtime.Runtime, error) {
+	file, err := loadFile(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	wasm, err := newRuntime(file, runtime.Host{})
+	if err != nil {
+		return nil, nil, err
+	}
+	plan, err := engine.NewPlan(ctx, file, wasm)
+	if err != nil {
+		return nil, nil, errors.Join(err, wasm.Close())
+	}
+	return plan, wasm, nil
+}

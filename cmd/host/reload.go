@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/pluglane/pluglane/internal/config"
+	"github.com/pluglane/pluglane/internal/engine"
+	"github.com/pluglane/pluglane/internal/store"
+)
+
+// watchInterval is how often --watch looks. Looking, unlike notification, also sees files that are replaced
+// behind a symbolic link or on a network mount.
+const watchInterval = 200 * time.Millisecond
+
+// supervise reloads the host when asked to, and stops it if the store breaks while nothing is committing.
+func (r *runner) supervise(hangups <-chan os.Signal) {
+	var broken <-chan struct{}
+	durable, isDurable := r.options.Store.(*store.Store)
+	if isDurable {
+		broken = durable.Broken()
+	}
+	var ticks <-chan time.Time
+	if r.watch {
+		ticks = time.Tick(watchInterval)
+	}
+	watched := r.host.Plan().File
+	loaded := stamp(watched)
+	for seen := loaded; ; {
+		select {
+		case <-r.host.Stopping():
+			return
+		case <-broken:
+			r.host.Fail(durable.Err())
+			return
+		case <-hangups:
+		case <-ticks:
+			// A file that is still being written is given one more interval.
+			before := seen
+			if seen = stamp(watched); seen != before || seen == loaded {
+				continue
+			}
+		}
+		// The stamp is taken before the modules are read, so that a change meanwhile is seen.
+		file, err := loadFile(r.path)
+		if err == nil {
+			watched = file
+		}
+		if loaded = stamp(watched); err == nil {
+			err = r.reload(file)
+		}
+		if err != nil {
+			r.options.Logger.Error("not reloaded; the host runs as before", "error", err)
+		} else {
+			r.options.Logger.Info("reloaded", "file", file.Path)
+		}
+	}
+}
+
+func (r *runner) reload(file *config.File) error {
+	plan, err := engine.NewPlan(context.Background(), file, r.wasm)
+	if err != nil {
+		return err
+	}
+	// A run that is durable for its sources' sake stays so when a reload leaves it only finite ones.
+	if !file.Durable() {
+		file.Host.DataDir = r.host.Plan().File.Host.DataDir
+	}
+	if err := vetNames(file, &r.options); err != nil {
+		plan.Close()
+		return err
+	}
+	if err := r.host.Reload(plan); err != nil {
+		return err
+	}
+	r.level.Set(file.Host.LogLevel)
+	return nil
+}
+
+// stamp returns text that changes whenever the file or one of its modules does.
+func stamp(file *config.File) (text string) {
+	paths := []string{file.Path}
+	for _, name := range slices.Sorted(maps.Keys(file.Modules)) {
+		paths = append(paths, file.Modules[name].Path)
+	}
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil {
+			text += fmt.Sprintln(path, info.Size(), info.ModTime().UnixNano())
+		}
+	}
+	return text
+}

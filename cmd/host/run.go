@@ -1,0 +1,146 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/pprof"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pluglane/pluglane/internal/config"
+	"github.com/pluglane/pluglane/internal/engine"
+	"github.com/pluglane/pluglane/internal/logging"
+	"github.com/pluglane/pluglane/internal/store"
+	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/runtime"
+)
+
+// A runner is one `run`.
+type runner struct {
+	trace, watch, quiet bool
+	cpuProfile          string
+
+	path    string
+	wasm    *runtime.Runtime
+	level   slog.LevelVar
+	console *console
+	options engine.Options
+	host    *engine.Host
+}
+
+// A service runs beside the host. It is opened before anything is read, and may add to the host's options.
+type service interface {
+	serve(host *engine.Host)
+	// close comes after the host has finished, or has failed to start.
+	close()
+}
+
+func runCommand() *cobra.Command {
+	var r runner
+	command := fileCommand("run", "Run the routes of a file; SIGHUP reloads it", r.run)
+	flags := command.Flags()
+	flags.BoolVar(&r.trace, "trace", false, "show each message after each stage, on stderr")
+	flags.BoolVar(&r.watch, "watch", false, "reload when the file or one of its modules changes")
+	flags.BoolVarP(&r.quiet, "quiet", "q", false, "show no progress and no summary")
+	flags.StringVar(&r.cpuProfile, "cpu-profile", "", "write a CPU profile to `FILE`")
+	return command
+}
+
+func (r *runner) run(command *cobra.Command, path string) (err error) {
+	ctx, restoreSignals := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+	defer restoreSignals()
+	context.AfterFunc(ctx, restoreSignals) // a second signal ends the process at once
+	signal.Ignore(syscall.SIGPIPE)
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+
+	plan, wasm, err := loadPlan(context.WithoutCancel(ctx), path)
+	if err != nil {
+		return err
+	}
+	defer wasm.Close()
+	file := plan.File
+	r.path, r.wasm, r.console = path, wasm, new(console)
+	r.level.Set(file.Host.LogLevel)
+	logger, flushLog := logging.New(r.console, file.Host.LogFormat, &r.level)
+	defer flushLog()
+	r.options = engine.Options{Logger: logger, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: r.console}
+	if r.trace {
+		r.options.Trace = tracer(r.console)
+	}
+
+	data, err := openStore(file)
+	if err != nil {
+		return fault{err}
+	}
+	r.options.Store = data
+	defer func() {
+		if closeErr := data.Close(); closeErr != nil && (err == nil || errors.Is(err, errReported)) {
+			err = fault{closeErr}
+		}
+	}()
+	var services []service
+	for _, open := range []func(*config.File, *engine.Options) (service, error){openSteward, openAdmin} {
+		opened, err := open(file, &r.options)
+		if err != nil {
+			return err
+		}
+		if opened != nil {
+			defer opened.close()
+			services = append(services, opened)
+		}
+	}
+	if r.cpuProfile != "" {
+		stop, err := startProfile(r.cpuProfile)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+
+	began := time.Now()
+	if r.host, err = engine.Start(ctx, plan, r.options); err != nil {
+		return err
+	}
+	for _, s := range services {
+		s.serve(r.host)
+	}
+	go r.supervise(hangups)
+	endProgress := func() {}
+	if !r.quiet {
+		endProgress = r.console.showProgress(r.host, began)
+	}
+	err = r.host.Wait()
+	endProgress()
+	flushLog()
+	return r.conclude(err, ctx.Err() != nil, time.Since(began))
+}
+
+type openedStore interface {
+	plugs.Store
+	io.Closer
+}
+
+func openStore(file *config.File) (openedStore, error) {
+	if !file.Durable() {
+		return new(store.Temporary), nil
+	}
+	return store.Open(file.Host.DataDir)
+}
+
+func startProfile(path string) (stop func(), err error) {
+	profile, err := os.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	return func() {
+		pprof.StopCPUProfile()
+		profile.Close()
+	}, pprof.StartCPUProfile(profile)
+}

@@ -1,0 +1,157 @@
+// Package config reads the TOML file into routes that are known to make sense.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/plugs/builtin"
+	"github.com/pluglane/pluglane/runtime"
+)
+
+// A File is the whole TOML file.
+type File struct {
+	Host      Host                  `toml:"host" doc:"The process as a whole."`
+	Limits    plugs.Limits          `toml:"limits" doc:"What one message, and one attempt at it, may take."`
+	Dedup     builtin.DedupDefaults `toml:"dedup" doc:"What all dedup stages share."`
+	Modules   map[string]*Module    `toml:"module" doc:"Wasm modules, by the name under which routes use them."`
+	Pipelines map[string][]Use      `toml:"pipeline" doc:"Named lists of plugs, which routes and other pipelines can use."`
+	Routes    map[string]*Route     `toml:"route" required:"true" doc:"At least one [route.NAME] says where messages come from, what is done to them and where they go."`
+
+	Path, Dir string
+	// Order lists the routes, each before those that it feeds.
+	Order []*Route
+}
+
+// Durable reports whether the run keeps its data, in Host.DataDir. One that does not is a filter.
+func (f *File) Durable() bool { return f.Host.DataDir != "" }
+
+// Host is the [host] table.
+type Host struct {
+	DataDir     string        `toml:"data_dir" path:"true" doc:"Where state is kept. Naming it makes the run durable. By default .pluglane, if any source is endless."`
+	CacheDir    string        `toml:"cache_dir" path:"true" doc:"Where compiled modules are kept. By default pluglane in the user's cache folder."`
+	Admin       string        `toml:"admin" doc:"The address, such as 127.0.0.1:9090, of the metrics, the health checks and the status page."`
+	AdminToken  string        `toml:"admin_token" secret:"true" doc:"What the admin server asks for, as a bearer token or a password. Without one, only loopback is shown keys and errors."`
+	OTLP        string        `toml:"otlp" doc:"The URL of an OTLP/HTTP collector, to which a span is sent for each attempt."`
+	LogLevel    slog.Level    `toml:"log_level" default:"info" doc:"debug, info, warn or error."`
+	LogFormat   string        `toml:"log_format" default:"text" enum:"text,json" doc:"The form of the log on stderr."`
+	StateCache  plugs.Size    `toml:"state_cache" default:"64MiB" doc:"Memory for the state of each route. The rest is on disk."`
+	StopTimeout time.Duration `toml:"stop_timeout" default:"2s" doc:"How long a stop waits for a route's queued messages, and then again for its sinks."`
+}
+
+// A Module is a [module.NAME] table.
+type Module struct {
+	runtime.Options
+	StateTTL time.Duration `toml:"state_ttl" doc:"How long a state value is kept after it was last written. By default for ever."`
+}
+
+// A Route is a [route.NAME] table.
+type Route struct {
+	From         *Source          `toml:"from" doc:"The source. A route that another feeds needs none."`
+	Prepare      []Use            `toml:"prepare" doc:"Plugs that run before the key is read, in the source's order, with no state."`
+	Key          []plugs.Selector `toml:"key" doc:"Where the key is. Several selectors are joined with |. With none, the route is one ordered stream."`
+	DefaultKey   string           `toml:"default_key" doc:"The key of a message whose own is missing, empty or null. Without it such a message fails."`
+	Unordered    bool             `toml:"unordered" doc:"Spread a route that has no key over the lanes. Its modules have no state."`
+	ID           plugs.Selector   `toml:"id" doc:"What becomes message_id, unless it is missing, empty or null."`
+	Lanes        int              `toml:"lanes" doc:"How many messages run at once. By default the number of cores, and at least 2."`
+	Incoming     []Use            `toml:"incoming" doc:"Plugs before the handler."`
+	Handler      string           `toml:"handler" doc:"The module that does the route's main work."`
+	Outgoing     []Use            `toml:"outgoing" doc:"Plugs for each message that the handler passes or emits."`
+	To           *Sink            `toml:"to" doc:"The sink of messages that name no destination."`
+	Destinations map[string]*Sink `toml:"destination" doc:"Further sinks, chosen by setting destination to the name."`
+	DeadLetter   *Sink            `toml:"dead_letter" doc:"The sink of failed messages. By default the store, or stderr in a filter run."`
+	Retry        Retry            `toml:"retry" doc:"How a failed attempt is tried again."`
+	Queue        Queue            `toml:"queue" doc:"How much may wait before the source is slowed."`
+
+	Name string
+	// Preparation and Stages are the plug lists with their pipelines written out: prepare in the one, and
+	// incoming, handler and outgoing in the other.
+	Preparation, Stages []Stage
+}
+
+const mostLanes = 10_000
+
+// Validate checks the rules that span a route's keys.
+func (r *Route) Validate() (err error) {
+	if r.Unordered && len(r.Key) > 0 {
+		err = errors.New("has both key and unordered; messages with a key are always in order")
+	}
+	if r.DefaultKey != "" && len(r.Key) == 0 {
+		err = errors.Join(err, errors.New("has default_key but no key"))
+	}
+	if r.Lanes > mostLanes {
+		err = errors.Join(err, fmt.Errorf("has %d lanes, more than the limit of %d", r.Lanes, mostLanes))
+	}
+	return err
+}
+
+// The names of a route's sinks, which are also their paths within its table.
+const (
+	SinkTo          = "to"
+	SinkDeadLetter  = "dead_letter"
+	SinkDestination = "destination." // and then the name
+)
+
+// Sinks returns all the route's sinks by name.
+func (r *Route) Sinks() map[string]*Sink {
+	sinks := map[string]*Sink{}
+	if r.To != nil {
+		sinks[SinkTo] = r.To
+	}
+	if r.DeadLetter != nil {
+		sinks[SinkDeadLetter] = r.DeadLetter
+	}
+	for name, sink := range r.Destinations {
+		sinks[SinkDestination+name] = sink
+	}
+	return sinks
+}
+
+// Traits are those of the route's source. A route with none ends when those that feed it do.
+func (r *Route) Traits() connector.Traits {
+	if r.From == nil || r.From.Settings == nil {
+		return connector.Traits{Finite: true}
+	}
+	return r.From.Settings.Traits()
+}
+
+// Retry is a route's retry table.
+type Retry struct {
+	Attempts      int           `toml:"attempts" default:"3" doc:"How many tries a message gets, the first one included."`
+	Delay         time.Duration `toml:"delay" default:"1s" zero:"true" doc:"The wait after the first failure."`
+	BackoffFactor float64       `toml:"backoff_factor" default:"2" doc:"What each further wait is multiplied by."`
+	MaxDelay      time.Duration `toml:"max_delay" default:"1h" doc:"The wait grows no further than this."`
+	Jitter        float64       `toml:"jitter" zero:"true" doc:"Each wait is changed at random by up to this share of itself, from 0 to 1."`
+}
+
+// Validate checks the ranges.
+func (r *Retry) Validate() (err error) {
+	if r.Jitter > 1 {
+		err = fmt.Errorf("jitter is %v; it is a share of the wait, from 0 to 1", r.Jitter)
+	}
+	if r.BackoffFactor < 1 {
+		err = errors.Join(err, fmt.Errorf("backoff_factor is %v; write 1 for a wait that does not grow", r.BackoffFactor))
+	}
+	return err
+}
+
+// After returns the wait after the given count of failed attempts.
+func (r *Retry) After(failures int) time.Duration {
+	growth := min(math.Pow(r.BackoffFactor, float64(failures-1)), math.MaxInt64)
+	wait := min(float64(r.Delay)*growth, float64(max(r.MaxDelay, r.Delay)))
+	return time.Duration(min(wait*(1+r.Jitter*(2*rand.Float64()-1)), math.MaxInt64/2))
+}
+
+// Queue is a route's queue table.
+type Queue struct {
+	Messages       int        `toml:"messages" default:"16384" doc:"Messages that wait for their turn, and separately those that wait for the sinks."`
+	Size           plugs.Size `toml:"size" default:"16MiB" doc:"Their bytes, likewise."`
+	ParkedMessages int        `toml:"parked_messages" default:"100000" doc:"Messages that wait for a retry, or behind one."`
+	ParkedSize     plugs.Size `toml:"parked_size" default:"64MiB" doc:"Their bytes."`
+}

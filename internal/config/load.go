@@ -1,0 +1,104 @@
+package config
+
+import (
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/settings"
+)
+
+// Load reads a file. If it is wrong, the error is a *settings.Problems that lists every fault.
+func Load(path string, kinds []connector.Kind) (*File, error) {
+	content, binder, err := settings.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	l := loader{Binder: binder, kinds: kinds, file: &File{Path: path, Dir: binder.Dir}, expanded: map[string][]Stage{}}
+	l.Bind("", content, l.file)
+	l.checkNames()
+	for _, name := range sortedKeys(l.file.Pipelines) {
+		l.pipeline(name, "")
+	}
+	for _, name := range sortedKeys(l.file.Routes) {
+		route := l.file.Routes[name]
+		route.Name = name
+		l.resolveEndpoints(route)
+		l.resolveStages(route)
+		if !route.Traits().Finite && !l.file.Durable() {
+			l.file.Host.DataDir = filepath.Join(l.Dir, ".pluglane")
+		}
+	}
+	l.orderRoutes()
+	if err := l.Err(); err != nil {
+		return nil, err
+	}
+	return l.file, nil
+}
+
+type loader struct {
+	*settings.Binder
+	kinds     []connector.Kind
+	file      *File
+	expanded  map[string][]Stage // pipelines
+	expanding []string
+}
+
+// Names become parts of store keys, metric labels and command lines.
+var validName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.-]{0,127}$`)
+
+// ValidName reports whether a route, a module or a destination can be called so.
+func ValidName(name string) bool { return validName.MatchString(name) }
+
+func (l *loader) checkNames() {
+	check := func(table string, names []string) {
+		for _, name := range names {
+			if !ValidName(name) {
+				l.Addf(settings.Join(table, name), "a name is up to 128 letters, digits, _, . and -, and starts with neither of the last two")
+			}
+		}
+	}
+	check("module", sortedKeys(l.file.Modules))
+	check("route", sortedKeys(l.file.Routes))
+	for _, name := range sortedKeys(l.file.Routes) {
+		check(settings.Join("route", name)+".destination", sortedKeys(l.file.Routes[name].Destinations))
+	}
+	for _, name := range sortedKeys(l.file.Pipelines) {
+		if l.file.Modules[name] != nil {
+			l.Addf(settings.Join("pipeline", name), "a module has the same name; rename one of them")
+		}
+	}
+	if l.file.Routes != nil && len(l.file.Routes) == 0 {
+		l.Addf("route", "is empty; add a [route.NAME] table")
+	}
+}
+
+func (r *Route) path() string { return settings.Join("route", r.Name) }
+
+func sortedKeys[V any](table map[string]V) []string { return slices.Sorted(maps.Keys(table)) }
+
+// A choice is a table in which one key decides what the others mean. Those are bound once the whole
+// file has been read, as a module may shadow a built-in.
+type choice struct {
+	path, name string
+	rest       map[string]any
+}
+
+func (c *choice) bind(b *settings.Binder, path string, value any, key, example string) {
+	c.path, c.rest = path, map[string]any{}
+	table, isTable := value.(map[string]any)
+	if isTable {
+		maps.Copy(c.rest, table)
+		delete(c.rest, key)
+		path, value = path+"."+key, table[key]
+	}
+	if _, isText := value.(string); !isText {
+		b.Addf(c.path, "must be a name, or a table with %q, such as %s", key, example)
+		return
+	}
+	if b.Bind(path, value, &c.name); value == "" {
+		b.Addf(path, "is empty")
+	}
+}

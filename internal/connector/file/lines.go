@@ -1,0 +1,79 @@
+package file
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+
+	"github.com/pluglane/pluglane/internal/jsonscan"
+)
+
+// nextLine reads one line of the formats jsonl and lines.
+func (r *reading) nextLine(last bool) error {
+	line, err := r.text.ReadSlice('\n')
+	length, ending := len(line), lineEnding(line, 0)
+	if err == bufio.ErrBufferFull { //nolint:errorlint // It is returned as itself, and this is the hot path.
+		r.record = r.record[:0]
+		for errors.Is(err, bufio.ErrBufferFull) {
+			r.gather(line)
+			before := line[len(line)-1]
+			line, err = r.text.ReadSlice('\n')
+			length, ending = length+len(line), lineEnding(line, before)
+		}
+		r.gather(line)
+		line = r.record
+	}
+	if err != nil && (err != io.EOF || !last || length == 0) { //nolint:errorlint // Readers return io.EOF itself.
+		return err
+	}
+
+	size := length - ending
+	end := r.Offset + int64(size)
+	line = line[:min(size, len(line))]
+	// Files that were joined have a mark at the start of each, which no line of JSON could otherwise have.
+	if (r.Offset == 0 || r.format == formatJSONL) && bytes.HasPrefix(line, byteOrderMark) {
+		line, size = line[len(byteOrderMark):], size-len(byteOrderMark)
+	}
+	if r.format == formatLines || len(jsonscan.Trim(line)) > 0 {
+		if r.Position == 0 && r.format == formatJSONL && size == len(line) {
+			if line = bytes.Clone(line); r.isSpreadOut(line) {
+				return errors.New(`the JSON is spread over several lines, but the format jsonl has one value on each; set format = "json"`)
+			}
+		}
+		r.add(line, size, end, r.Line+1)
+	}
+	r.Offset, r.Line = r.Offset+int64(length), r.Line+1
+	return err
+}
+
+// lineEnding returns how many of a line's last bytes are its end, given its last piece and the byte before.
+func lineEnding(piece []byte, before byte) int {
+	last := len(piece) - 1
+	if last > 0 {
+		before = piece[last-1]
+	}
+	switch {
+	case last < 0 || piece[last] != '\n':
+		return 0
+	case before == '\r':
+		return 2
+	}
+	return 1
+}
+
+// isSpreadOut reports whether the first record only makes sense together with the next line, unless that
+// line looks like a record of its own.
+func (r *reading) isSpreadOut(first []byte) bool {
+	if _, err := jsonscan.Check(first, nil); !errors.Is(err, jsonscan.ErrTruncated) {
+		return false
+	}
+	_, _ = r.text.Peek(1) // the next read meets any error again
+	ahead, _ := r.text.Peek(r.text.Buffered())
+	second, rest, _ := bytes.Cut(bytes.TrimLeft(ahead, "\r\n"), []byte("\n"))
+	if _, err := jsonscan.Check(second, nil); err == nil && second[0] == '{' && !bytes.HasPrefix(rest, []byte("]")) {
+		return false
+	}
+	_, err := jsonscan.Check(bytes.Join([][]byte{first, second}, []byte("\n")), nil)
+	return len(jsonscan.Trim(second)) > 0 && (err == nil || errors.Is(err, jsonscan.ErrTruncated))
+}

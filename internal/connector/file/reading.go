@@ -1,0 +1,168 @@
+package file
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"strconv"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// A cursor is a place between two records, from which reading can go on.
+type cursor struct {
+	Offset   int64  `json:"offset"`   // in the text, which for gzip is not the file
+	Line     int    `json:"line"`     // how many lines end before it
+	Position uint64 `json:"position"` // the To of the input before it
+	InArray  bool   `json:"in_array,omitzero"`
+}
+
+// A reading turns one stream of bytes into batches. A record's position is the offset of its last byte's
+// successor, so a line that was cut short and later completed counts as a new one.
+type reading struct {
+	intake       connector.Intake
+	limits       *plugs.Limits
+	name, format string
+	stream       string
+	gzipped      bool
+	hint         func(start cursor) []byte // nil if the stream cannot be read again
+	template     plugs.Message
+
+	cursor
+	text       *bufio.Reader
+	record     []byte // the start of one that spans reads
+	batch      *connector.Batch
+	batchStart cursor
+}
+
+const (
+	readSize    = 128 << 10
+	batchInputs = 1024
+	// excerptSize is how much of a record over the size limit goes into its dead letter.
+	excerptSize = 4 << 10
+)
+
+func newReading(intake connector.Intake, env connector.Env, name, format string) *reading {
+	r := &reading{intake: intake, limits: env.Limits, name: name, format: format}
+	r.template.SetField(plugs.KindSource, []byte(name))
+	return r
+}
+
+func (r *reading) where() string { return r.name + ":" + strconv.Itoa(r.Line+1) }
+
+// read submits the records of raw, which is at the cursor unless it is gzipped. Unless this is the last
+// reading of the stream, a record that is not complete is left for the next.
+func (r *reading) read(ctx context.Context, raw io.Reader, last bool) (err error) {
+	defer r.submit(ctx)
+	// Whatever is ready is submitted before each read, which may block.
+	raw = beforeRead{raw, func() { r.submit(ctx) }}
+	if r.gzipped {
+		if raw, err = gzip.NewReader(bufio.NewReaderSize(raw, readSize/4)); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if _, err := io.CopyN(io.Discard, raw, r.Offset); err != nil {
+			return err
+		}
+	}
+	r.text = bufio.NewReaderSize(raw, readSize)
+	defer func() { r.text, r.record = nil, nil }()
+	if r.Offset == 0 {
+		if err := r.checkStart(); err != nil {
+			return err
+		}
+	}
+	next := r.nextLine
+	if r.format == formatJSON {
+		next = r.nextDocument
+	}
+	for err == nil {
+		err = next(last)
+		if r.batch != nil && (len(r.batch.Inputs) >= batchInputs || r.Offset-r.batchStart.Offset >= readSize) {
+			r.submit(ctx)
+			if err == nil {
+				err = ctx.Err()
+			}
+		}
+	}
+	if err == io.EOF { //nolint:errorlint // Readers return io.EOF itself.
+		return nil
+	}
+	return err
+}
+
+var byteOrderMark = []byte("\xef\xbb\xbf")
+
+// checkStart refuses with one error what would otherwise make a dead letter of every line.
+func (r *reading) checkStart() error {
+	if _, err := r.text.Peek(1); err == io.EOF { //nolint:errorlint // Readers return io.EOF itself.
+		return nil
+	} else if err != nil {
+		return err
+	}
+	start, _ := r.text.Peek(min(r.text.Buffered(), 4))
+	switch {
+	case bytes.HasPrefix(start, []byte("\xff\xfe")), bytes.HasPrefix(start, []byte("\xfe\xff")),
+		r.format != formatLines && len(start) == 4 && (start[0]|start[2] == 0) != (start[1]|start[3] == 0):
+		return errors.New("the text is UTF-16 or UTF-32; save it as UTF-8")
+	case bytes.HasPrefix(start, []byte("\x1f\x8b\x08")):
+		return errors.New("the data is gzip; unpack it, or read it from a file whose name ends in .gz")
+	}
+	return nil
+}
+
+// add makes an input of a record of the given size, which ends at offset end and starts on that line. It is
+// called before the cursor moves past the record. Of one that is too large, body is only the start.
+func (r *reading) add(body []byte, size int, end int64, line int) *connector.Input {
+	if r.batch == nil {
+		r.batch, r.batchStart = r.intake.NewBatch(), r.cursor
+	}
+	input := r.batch.Add()
+	input.Message = r.template
+	input.Message.UseArena(&r.batch.Arena)
+	input.From, input.To, input.Line = r.Position, uint64(end)+1, line
+	r.Position = input.To
+	if size > int(r.limits.MessageSize) {
+		input.Fault, input.Truncated, body = r.limits.TooLarge(size), size > excerptSize, body[:min(len(body), excerptSize)]
+	}
+	input.Message.SetBody(r.batch.Arena.Copy(body))
+	if r.format != formatLines && input.Fault == nil {
+		input.Fault = input.Message.Decode()
+	}
+	return input
+}
+
+// gather keeps a piece of a record that spans reads, as far as the size limit allows for it.
+func (r *reading) gather(piece []byte) {
+	if len(r.record) <= int(r.limits.MessageSize)+len(byteOrderMark)+len("\r") {
+		r.record = append(r.record, piece...)
+	}
+}
+
+func (r *reading) submit(ctx context.Context) {
+	batch := r.batch
+	if r.batch = nil; batch == nil {
+		return
+	}
+	batch.Origin, batch.Stream = r.name, r.stream
+	if r.hint != nil {
+		batch.Hint = r.hint(r.batchStart)
+	}
+	_ = r.intake.Submit(ctx, batch) // the next read sees that ctx has ended
+}
+
+type beforeRead struct {
+	reader io.Reader
+	before func()
+}
+
+func (b beforeRead) Read(buffer []byte) (int, error) {
+	b.before()
+	return b.reader.Read(buffer)
+}

@@ -1,0 +1,128 @@
+package file
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/go-json-experiment/json"
+)
+
+// A fingerprint tells whether a file still starts with the bytes that were read from it. It goes by content,
+// as an inode is reused after a deletion and changes with each save of an editor.
+type fingerprint struct {
+	Size int64  `json:"size"`
+	Head uint64 `json:"head"` // hash of the first of those bytes
+	Tail uint64 `json:"tail"` // and of the last
+}
+
+const fingerprintSpan = 4096
+
+// takeFingerprint returns that of a file's first size bytes, and whether it has that many.
+func takeFingerprint(file io.ReaderAt, size int64) (fingerprint, bool) {
+	var buffer [fingerprintSpan]byte
+	span := buffer[:min(size, fingerprintSpan)]
+	hashAt := func(offset int64) (uint64, bool) {
+		n, _ := file.ReadAt(span, offset) // a short read says enough
+		return xxhash.Sum64(span), n == len(span)
+	}
+	head, _ := hashAt(0)
+	tail, whole := hashAt(size - int64(len(span)))
+	return fingerprint{size, head, tail}, whole
+}
+
+func (f fingerprint) matches(file io.ReaderAt) bool {
+	now, whole := takeFingerprint(file, f.Size)
+	return f.Size == 0 || whole && now == f
+}
+
+// A bookmark is where to go on with a file, and how to know that it is that file. It is a batch's hint.
+type bookmark struct {
+	cursor
+	Read fingerprint `json:"read"`
+}
+
+// A tracked file is one that is open.
+type tracked struct {
+	*reading
+	file  *os.File
+	path  string
+	info  os.FileInfo
+	entry *entry
+	seen  fingerprint
+	grew  time.Time
+
+	follows bool
+	caught  os.FileInfo // as it was when it was last read to its end
+	raw     int64       // the offset in the file
+	ctx     context.Context
+}
+
+var errReplaced = errors.New("the file was truncated or replaced")
+
+func (s *fileSource) track(file *os.File, path string, info os.FileInfo) *tracked {
+	t := &tracked{
+		reading: newReading(s.intake, s.env, s.name(path), s.formatOf(path)),
+		file:    file, path: path, info: info, follows: s.Follow, grew: time.Now(),
+	}
+	t.gzipped = strings.HasSuffix(strings.ToLower(path), ".gz")
+	if s.env.Durable {
+		t.hint = func(start cursor) []byte {
+			hint, _ := json.Marshal(bookmark{start, t.seen}) // only numbers
+			return hint
+		}
+	}
+	return t
+}
+
+// readOn reads from the cursor to the file's present end.
+func (t *tracked) readOn(ctx context.Context, last bool) error {
+	info, err := t.file.Stat()
+	if err != nil {
+		return err
+	}
+	if !last && t.caught != nil && info.Size() == t.caught.Size() && info.ModTime().Equal(t.caught.ModTime()) {
+		return nil
+	}
+	if t.ctx, t.raw = ctx, t.Offset; t.gzipped {
+		t.raw = 0
+	}
+	t.caught = info
+	if err = t.read(ctx, t, last); !last && t.gzipped && (errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF)) {
+		return nil // it is still being written
+	}
+	return err
+}
+
+// Read reads on, and keeps the fingerprint up to date.
+func (t *tracked) Read(buffer []byte) (int, error) {
+	if err := t.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := t.file.ReadAt(buffer, t.raw)
+	if t.hint != nil {
+		seen, whole := takeFingerprint(t.file, max(t.raw+int64(n), t.seen.Size))
+		// Checked last, so that neither the bytes nor the new fingerprint can be those of other content.
+		if t.follows && (!whole || !t.seen.matches(t.file)) {
+			return 0, errReplaced
+		}
+		if seen.Size > t.seen.Size {
+			t.seen, t.grew = seen, time.Now()
+		}
+	}
+	if t.raw += int64(n); n > 0 {
+		return n, nil
+	}
+	return 0, err
+}
+
+func (t *tracked) isAtItsPath() bool {
+	info, err := os.Stat(t.path)
+	return err == nil && os.SameFile(info, t.info)
+}
+
+func (t *tracked) close() { _ = t.file.Close() } // it was only read

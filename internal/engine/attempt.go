@@ -1,0 +1,249 @@
+package engine
+
+import (
+	"bytes"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// An attempt runs a list of stages on one job after another, and is the plugs.Attempt that they see. All
+// that they do stays in here until it is committed or aborted.
+type attempt struct {
+	route *route
+	lane  int
+	slot  *slot       // nil in prepare
+	state *stateCache // nil in prepare
+
+	program *program
+	stages  []stage
+	plugs   []plugs.Plug
+	meter   meter
+
+	arena    plugs.Arena
+	messages []plugs.Message // on their way into the present stage, or out of the last
+	passed   []plugs.Message // on their way out of the present stage
+	effects  []plugs.Effect
+	seed     []byte // of derived ids
+	try
+}
+
+// try is the part of an attempt that starts afresh each time.
+type try struct {
+	job          *job
+	number       int
+	now          time.Time
+	stage        *stage
+	stageName    string
+	idAtEntry    []byte // of the message that the plug was given
+	fired        []byte
+	stale        bool // the job was for a timer that has since been changed
+	repeated     bool
+	emitted      int
+	emittedBytes int
+	remembered   time.Duration
+	replies      []plugs.Message
+}
+
+// use takes up a program, which is how a reload reaches a lane between two messages.
+func (a *attempt) use(p *program, stages []stage) {
+	if a.program == p {
+		return
+	}
+	a.idle()
+	a.closePlugs()
+	a.program, a.stages = p, stages
+	for i := range stages {
+		a.plugs = append(a.plugs, stages[i].newPlug())
+	}
+	a.meter.reset(a)
+}
+
+func (a *attempt) closePlugs() {
+	for _, plug := range a.plugs {
+		if closer, ok := plug.(io.Closer); ok {
+			_ = closer.Close() // nothing of an instance is kept, so nothing can be lost
+		}
+	}
+	a.plugs = nil
+}
+
+// run makes an attempt. Pass means that it succeeded, with a.messages as its outputs.
+func (a *attempt) run(j *job, number int) (plugs.Verdict, error) {
+	a.arena.Reset()
+	a.try, a.seed = try{job: j, number: number}, a.seed[:0]
+	a.messages = append(a.messages[:0], *j.message)
+	a.messages[0].UseArena(&a.arena)
+	first := 0
+	if j.errand != nil {
+		var err error
+		if first, err = a.startErrand(); err != nil {
+			return plugs.Reject, err
+		}
+	}
+	a.meter.begin(a)
+	for i := first; i < len(a.stages) && len(a.messages) > 0; i++ {
+		a.stage, a.stageName = &a.stages[i], a.stages[i].Name
+		if verdict, err := a.runStage(i); verdict != plugs.Pass {
+			return verdict, err
+		}
+		a.fired = nil
+	}
+	return plugs.Pass, nil
+}
+
+func (a *attempt) runStage(stage int) (plugs.Verdict, error) {
+	a.passed = a.passed[:0]
+	for i := range a.messages {
+		message := &a.messages[i]
+		a.idAtEntry = message.ID()
+		verdict, err := a.plugs[stage].Handle(a, message)
+		if a.meter.on {
+			a.meter.called(a, stage, message, verdict, err)
+		}
+		switch verdict {
+		case plugs.Pass:
+			if len(a.messages) == 1 && len(a.passed) == 0 {
+				return plugs.Pass, nil
+			}
+			a.passed = append(a.passed, *message)
+		case plugs.Repeat:
+			a.repeated = true
+		case plugs.Drop:
+		default:
+			return verdict, err
+		}
+	}
+	a.messages, a.passed = a.passed, a.messages
+	return plugs.Pass, nil
+}
+
+// startErrand returns the stage at which the job starts, or leaves it no message to run stages on.
+func (a *attempt) startErrand() (first int, err error) {
+	switch j := a.job; {
+	case j.mend != nil:
+		a.messages = a.messages[:0]
+		return 0, j.mend(a)
+	case j.timer != nil:
+		if first, err = a.takeTimer(); first < 0 {
+			a.messages, a.stale = a.messages[:0], true
+			return 0, err
+		}
+		a.fired = j.timer.Name
+	}
+	return first, nil
+}
+
+func (a *attempt) abort(verdict plugs.Verdict, reason error) {
+	for _, effect := range a.effects {
+		effect.Abort(verdict, reason)
+	}
+	a.effects = a.effects[:0]
+	if a.state != nil {
+		a.state.abort()
+	}
+}
+
+func (a *attempt) commitEffects() {
+	for _, effect := range a.effects {
+		effect.Commit(a)
+	}
+	a.effects = a.effects[:0]
+}
+
+func (a *attempt) failure(verdict plugs.Verdict, err error) ending {
+	cause := connector.Rejected
+	if verdict == plugs.Retry {
+		cause = connector.Exhausted
+	}
+	if err == nil {
+		err = fmt.Errorf("the plug answered %s, and gave no reason", verdict)
+	}
+	return failure(a.job, cause, a.stageName, a.number, err)
+}
+
+// idle lets go of the last message, which may be large.
+func (a *attempt) idle() {
+	a.meter.flush(a)
+	clear(a.messages[:cap(a.messages)])
+	clear(a.passed[:cap(a.passed)])
+	a.try = try{}
+}
+
+func (a *attempt) Key() []byte              { return a.job.key }
+func (a *attempt) Lane() int                { return a.lane }
+func (a *attempt) Number() int              { return a.number }
+func (a *attempt) Logger() *slog.Logger     { return a.stage.logger }
+func (a *attempt) Limits() *plugs.Limits    { return a.program.limits }
+func (a *attempt) FiredTimer() []byte       { return a.fired }
+func (a *attempt) Join(effect plugs.Effect) { a.effects = append(a.effects, effect) }
+
+func (a *attempt) Now() time.Time {
+	if a.now.IsZero() {
+		a.now = a.route.clock.Now()
+	}
+	return a.now
+}
+
+func (a *attempt) Emit(message *plugs.Message) error {
+	limits := a.program.limits
+	if a.emitted++; a.emitted > limits.Emitted {
+		return fmt.Errorf("the attempt emitted more than the limit of %d messages (limits.emitted)", limits.Emitted)
+	}
+	if a.emittedBytes += message.Size(); a.emittedBytes > int(limits.EmittedSize) {
+		return fmt.Errorf("the attempt emitted more than the limit of %s (limits.emitted_size)", limits.EmittedSize)
+	}
+	a.passed = append(a.passed, *message)
+	if bytes.Equal(message.ID(), a.idAtEntry) {
+		a.passed[len(a.passed)-1].SetID(a.deriveID(a.stage.List[0], a.emitted))
+	}
+	return nil
+}
+
+// deriveID returns the id of the attempt's n-th message of some sort. It is the same on a replay, and
+// differs between routes and between inputs.
+func (a *attempt) deriveID(sort byte, n int) []byte {
+	if len(a.seed) == 0 {
+		a.seed = plugs.AppendSized(a.seed, []byte(a.route.name))
+		switch j := a.job; {
+		case j.firing() != nil:
+			a.seed = j.timer.Append(binary.AppendUvarint(append(a.seed, 't'), j.timer.due))
+		case len(j.message.ID()) > 0:
+			a.seed = append(append(a.seed, 'i'), j.message.ID()...)
+		case j.origin.stream != "":
+			// With the body, as another run may read other content at the same position.
+			body := sha256.Sum256(j.arrived.Message.Body())
+			a.seed = append(binary.AppendUvarint(append(append(a.seed, 'p'), body[:]...), j.arrived.To), j.origin.stream...)
+		default:
+			a.seed = append(append(a.seed, 'r'), rand.Text()...)
+		}
+	}
+	sum := sha256.Sum256(binary.BigEndian.AppendUint32(append(a.seed, sort), uint32(n)))
+	return hex.AppendEncode(a.arena.Take(32), sum[:16])
+}
+
+func (a *attempt) Outcome() plugs.Outcome {
+	switch {
+	case len(a.messages) > 0:
+		return plugs.Delivered
+	case a.repeated:
+		return plugs.Duplicate
+	}
+	return plugs.Dropped
+}
+
+func (a *attempt) Note(journal plugs.Journal, entry []byte) {
+	if a.route.durable {
+		a.slot.note(journal, entry)
+	}
+}
+
+func (a *attempt) RememberedFor(ttl time.Duration) { a.remembered = max(a.remembered, ttl) }

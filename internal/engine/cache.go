@@ -1,0 +1,178 @@
+package engine
+
+import (
+	"encoding/binary"
+
+	"github.com/pluglane/pluglane/internal/layout"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// content is what a state value or a timer holds.
+type content struct {
+	value   []byte
+	stamp   uint64 // Unix ms: when a value was written, or when a timer is due
+	present bool
+}
+
+// A cell is a state value or a timer as the last successful attempt left it. Its lane changes it only
+// with its slot open, which is also when the committer reads it.
+type cell struct {
+	key string // in the store
+	content
+	draft int32 // 1 + its place among the attempt's drafts, or 0
+
+	changed   bool   // since it was last given to the store
+	group     uint64 // in which that was
+	timer     bool
+	scheduled uint64 // the due time under which the store lists the timer, or 0
+}
+
+// A draft is an attempt's view of a cell.
+type draft struct {
+	cell *cell
+	content
+	written bool
+}
+
+// A stateCache holds the cells that a lane has used lately, in two generations. When the recent one has
+// its half of the memory, the old one is dropped and the recent one takes its place.
+//
+// A durable run gives every change to the committer. A filter run keeps state here, and writes it to its
+// temporary store only when it drops it.
+type stateCache struct {
+	route       *route
+	recent, old map[string]*cell
+	recentBytes int
+	drafts      []draft
+	draftBytes  int
+	key         []byte
+	err         error // from the store
+}
+
+const cellOverhead = 160
+
+func newStateCache(r *route) *stateCache { return &stateCache{route: r, recent: map[string]*cell{}} }
+
+// draft returns the attempt's view of a cell, which is valid until the next call.
+func (c *stateCache) draft(row layout.Row, name layout.Cell) (*draft, error) {
+	c.key = name.Append(append(append(c.key[:0], c.route.space.Prefix...), byte(row)))
+	// Reading a value and then writing it is the common case, and needs one look-up.
+	if last := len(c.drafts) - 1; last >= 0 && c.drafts[last].cell.key == string(c.key) {
+		return &c.drafts[last], nil
+	}
+	found := c.recent[string(c.key)]
+	if found == nil {
+		if found = c.old[string(c.key)]; found != nil {
+			delete(c.old, found.key)
+		} else if found = c.load(row); found == nil {
+			return nil, c.err
+		}
+		c.keep(found)
+	}
+	if found.draft == 0 {
+		c.drafts = append(c.drafts, draft{cell: found, content: found.content})
+		c.draftBytes += len(found.key) + len(found.value)
+		found.draft = int32(len(c.drafts))
+	}
+	return &c.drafts[found.draft-1], nil
+}
+
+func (c *stateCache) keep(kept *cell) {
+	c.recent[kept.key] = kept
+	c.recentBytes += cellOverhead + len(kept.key) + cap(kept.value)
+}
+
+func (c *stateCache) load(row layout.Row) *cell {
+	loaded := &cell{key: string(c.key), timer: row == layout.Timer}
+	stored, found, err := c.route.space.Get(c.key)
+	if found {
+		loaded.stamp, loaded.value, err = layout.CutNumber(stored)
+		loaded.present, loaded.scheduled = true, loaded.stamp
+	}
+	if err != nil {
+		c.err = err
+		c.route.fail(err)
+		return nil
+	}
+	return loaded
+}
+
+func (c *stateCache) commit(s *slot) {
+	for i := range c.drafts {
+		d := &c.drafts[i]
+		if target := d.cell; d.written {
+			c.recentBytes -= cap(target.value)
+			if cap(target.value) > 2*len(d.value)+64 {
+				target.value = nil
+			}
+			target.value, target.stamp, target.present = append(target.value[:0], d.value...), d.stamp, d.present
+			c.recentBytes += cap(target.value)
+			// Timers are found by the store's order, so a filter run gives those to the committer too.
+			if !target.changed && (c.route.durable || target.timer) {
+				s.cells = append(s.cells, target)
+			}
+			target.changed = true
+		}
+	}
+	c.abort()
+}
+
+func (c *stateCache) abort() {
+	for i := range c.drafts {
+		c.drafts[i].cell.draft = 0
+	}
+	c.drafts, c.draftBytes = c.drafts[:0], 0
+}
+
+// trim drops the old generation if it is time to, but for cells that the store does not have yet.
+func (c *stateCache) trim(s *slot) {
+	if c.recentBytes < int(c.route.cachePerLane.Load())/2 {
+		return
+	}
+	dropped := c.old
+	c.writeBack(dropped)
+	c.old, c.recent = c.recent, make(map[string]*cell, len(c.recent))
+	s.mu.Lock()
+	stored := c.route.ledger.stored.Load()
+	for _, candidate := range dropped {
+		if candidate.changed || candidate.group > stored {
+			c.old[candidate.key] = candidate
+		}
+	}
+	s.mu.Unlock()
+	c.recentBytes = 0
+}
+
+// writeBack gives a filter run's changed state to its temporary store.
+func (c *stateCache) writeBack(generations ...map[string]*cell) {
+	if c.route.durable {
+		return
+	}
+	var writes plugs.Writes
+	for _, generation := range generations {
+		for _, changed := range generation {
+			if !changed.timer && changed.changed {
+				c.key = changed.store(&writes, c.key)
+			}
+		}
+	}
+	if writes.Len() > 0 {
+		if err := c.route.space.Apply(&writes, false); err != nil {
+			c.err = err
+			c.route.fail(err)
+		}
+	}
+}
+
+// store adds the cell to writes. It builds the key in scratch, and returns it.
+func (c *cell) store(writes *plugs.Writes, scratch []byte) (key []byte) {
+	key, c.changed = append(scratch[:0], c.key...), false
+	if !c.present {
+		writes.Delete(key)
+		return key
+	}
+	var stamp [8]byte
+	binary.BigEndian.PutUint64(stamp[:], c.stamp)
+	writes.Set(key, stamp[:], c.value)
+	return key
+}

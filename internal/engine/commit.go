@@ -1,0 +1,333 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/layout"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// A group is the attempts of one commit. It belongs to the committer.
+type group struct {
+	route  *route
+	number uint64
+	pile
+	writes   plugs.Writes
+	streams  []*progress // that have finished positions in it
+	earliest uint64      // due time of the timers set in it, or 0
+	stderr   []byte      // dead letters that have nowhere else to go
+	waiting  []chan<- error
+	last     bool
+
+	broken  error // once a commit has failed, no later one may be made
+	slots   []*slot
+	scratch []byte
+	plain   connector.Result
+}
+
+// commitLoop commits groups until a chore says that one was the last.
+func (r *route) commitLoop() {
+	defer close(r.ledger.closed)
+	defer r.ledger.timer.Stop()
+	g := &group{route: r}
+	upkeep := time.NewTimer(0)
+	defer upkeep.Stop()
+	for !g.last {
+		select {
+		case <-r.ledger.kicked:
+			g.commit()
+		case <-upkeep.C:
+			g.commit()
+			upkeep.Reset(g.sweep())
+		}
+	}
+}
+
+// commit takes finished attempts the rest of the way: store → sink, reply → ack.
+func (g *group) commit() {
+	r := g.route
+	g.number++
+	for _, chore := range r.ledger.cut(g) {
+		chore(g)
+	}
+	began := time.Now()
+	if g.broken == nil {
+		g.record()
+		g.breakOn(g.store())
+	}
+	if g.broken != nil {
+		g.abandon()
+	}
+	r.ledger.stored.Store(g.number)
+
+	for _, p := range g.parcels {
+		p.to.outlet.push(p)
+	}
+	if len(g.stderr) > 0 {
+		_, _ = r.host.options.Stderr.Write(g.stderr) // there is nowhere left to report to
+	}
+	if observer := r.host.options.Observer; observer != nil && len(g.endings) > 0 {
+		observer.Committed(r.name, len(g.endings), time.Since(began))
+	}
+	g.settle()
+	r.timers.scheduled(g.earliest)
+	for _, waiter := range g.waiting {
+		waiter <- g.broken
+	}
+	g.reset()
+	g.writes.Reset()
+	g.earliest, g.stderr, g.waiting = 0, nil, nil
+	g.spill()
+}
+
+func (g *group) breakOn(err error) {
+	if err != nil && g.broken == nil {
+		g.broken = err
+		g.route.fail(err)
+	}
+}
+
+// take empties a slot, whose lock the caller holds, into the group.
+func (g *group) take(s *slot) {
+	s.charge(g.route)
+	g.endings, g.parcels = append(g.endings, s.endings...), append(g.parcels, s.parcels...)
+	for _, n := range s.notes {
+		g.note(n.journal, n.entries)
+	}
+	for _, c := range s.cells {
+		g.scratch, c.group = c.store(&g.writes, g.scratch), g.number
+		if c.timer {
+			g.reschedule(c)
+		}
+	}
+	clear(s.cells)
+	s.cells = s.cells[:0]
+	s.reset()
+}
+
+// record adds to the writes what follows from each outcome. Ending the last part of a message appends the
+// whole, so the list may grow meanwhile.
+func (g *group) record() {
+	for i := 0; i < len(g.endings); i++ {
+		end := &g.endings[i]
+		j := end.job
+		if j.errand != nil && j.family != nil {
+			g.recordPart(end)
+			continue
+		}
+		if end.outcome == plugs.Left {
+			continue
+		}
+		if j.origin.progress != nil {
+			j.origin.progress.finish(g, j.arrived)
+		}
+		told := j.origin.receipt != nil && j.origin.receipt.Record(j.index, g.resultOf(end), &g.writes)
+		if end.outcome == plugs.Failed && end.result.Failure.Stage != "" {
+			g.failed(j, end.result.Failure, told)
+		}
+	}
+	for i := range g.endings {
+		if g.endings[i].outcome == plugs.Left {
+			g.leave(g.endings[i].job)
+		}
+	}
+	for _, n := range g.notes {
+		if len(n.entries) > 0 {
+			n.journal.Record(&g.writes, n.entries)
+		}
+	}
+	for _, stream := range g.streams {
+		stream.record(&g.writes)
+	}
+	g.streams = g.streams[:0]
+	g.charge(g.route)
+}
+
+// recordPart notes that one part of a split message is finished, so that a crash does not run it again.
+func (g *group) recordPart(end *ending) {
+	j, f := end.job, end.job.family
+	// The outcome of the whole is the weightiest of its parts'.
+	weight := [plugs.Outcomes]int{plugs.Dropped: 0, plugs.Duplicate: 1, plugs.Delivered: 2, plugs.Failed: 3, plugs.Left: 4}
+	if weight[end.outcome] > weight[f.result.Outcome] {
+		f.result.Outcome = end.outcome
+	}
+	if end.result != nil {
+		f.result.Replies = append(f.result.Replies, end.result.Replies...)
+	}
+	if end.outcome == plugs.Failed {
+		g.failed(j, end.result.Failure, false)
+		// With no stage, as the part has the dead letter.
+		f.result.Failure = new(*end.result.Failure)
+		f.result.Failure.Stage = ""
+	}
+	if end.outcome != plugs.Left {
+		j.origin.progress.finishPart(&g.writes, j.arrived.To, j.part)
+	}
+	if f.unsettled--; f.unsettled == 0 {
+		if f.result.Outcome != plugs.Left {
+			j.origin.progress.forgetParts(&g.writes, j.arrived.To, f.parts)
+		}
+		f.whole.errand = &errand{}
+		g.endings = append(g.endings, ending{f.whole, f.result.Outcome, &f.result})
+	}
+}
+
+// store makes the group's one write. A group that changed nothing needs none, and no sync.
+func (g *group) store() error {
+	r := g.route
+	kept, adopted := g.parcels[:0], false
+	for _, p := range g.parcels {
+		if p.to.outlet != nil {
+			p.to.outlet.record(&g.writes, p)
+			kept = append(kept, p)
+			continue
+		}
+		adopted = true
+		outputs, err := p.unpack(nil, nil)
+		if err == nil {
+			err = p.to.sink.Send(context.Background(), outputs)
+		}
+		p.discard(r)
+		g.breakOn(err)
+	}
+	if g.parcels = kept; g.broken != nil || g.writes.Len() == 0 && !adopted {
+		return nil
+	}
+	return r.space.Apply(&g.writes, true)
+}
+
+// abandon turns every outcome into Left, as none of it could be stored.
+func (g *group) abandon() {
+	for _, p := range g.parcels {
+		p.discard(g.route)
+	}
+	g.parcels = g.parcels[:0]
+	for i := 0; i < len(g.endings); i++ {
+		end := &g.endings[i]
+		if end.result != skipped {
+			end.outcome, end.result = plugs.Left, nil
+			g.leave(end.job)
+		}
+		if j := end.job; j.errand != nil && j.family != nil && j.family.whole.errand == nil {
+			j.family.whole.errand = &errand{}
+			g.endings = append(g.endings, ending{job: j.family.whole})
+		}
+	}
+}
+
+// settle tells the sources, counts the outcomes and frees the jobs.
+func (g *group) settle() {
+	r := g.route
+	var counts [plugs.Outcomes]int64
+	var held *batch // consecutive jobs mostly share a batch, which is told of them all at once
+	var heldFeed *feed
+	var heldJobs int
+	flush := func() {
+		if heldJobs > 0 {
+			heldFeed.unsettled.Add(-int64(heldJobs))
+			held.release(heldJobs)
+		}
+	}
+	for i := range g.endings {
+		end := &g.endings[i]
+		j := end.job
+		if j.errand != nil && j.family != nil {
+			j.release()
+			continue
+		}
+		if j.origin.receipt != nil {
+			j.origin.receipt.Settle(j.index, g.resultOf(end))
+		}
+		if end.result != skipped && g.counts(end) {
+			counts[end.outcome]++
+		}
+		if j.batch == nil {
+			j.origin.feed.unsettled.Add(-1)
+			j.release()
+			continue
+		}
+		if j.batch != held {
+			flush()
+			held, heldFeed, heldJobs = j.batch, j.origin.feed, 0
+		}
+		heldJobs++
+	}
+	for outcome, count := range counts {
+		if count > 0 {
+			r.counts.outcomes[outcome].Add(count)
+		}
+	}
+	flush()
+	r.settled.announce()
+}
+
+// counts reports whether an ending is one of the route's outcomes. A timer's call is read only as it
+// ends, since it may prove to be stale; a message that is only rekeyed is read again later.
+func (g *group) counts(end *ending) bool {
+	switch j, r := end.job, g.route; {
+	case j.errand != nil && j.mend != nil:
+		return false
+	case j.firing() != nil:
+		r.counts.read.Add(1)
+	case r.rekeys() && end.outcome == plugs.Delivered:
+		r.counts.read.Add(-1)
+		return false
+	}
+	return true
+}
+
+func (g *group) resultOf(end *ending) *connector.Result {
+	if end.result != nil {
+		return end.result
+	}
+	g.plain = connector.Result{Outcome: end.outcome}
+	return &g.plain
+}
+
+// reschedule moves a timer, whose store key is in g.scratch, in the order of due times.
+func (g *group) reschedule(c *cell) {
+	order, name := g.route.timers.order, g.scratch[len(g.route.space.Prefix)+1:]
+	if c.scheduled != 0 {
+		g.writes.Delete(order.Key(layout.Number(c.scheduled), name))
+	}
+	if c.scheduled = 0; c.present {
+		g.writes.Set(order.Key(layout.Number(c.stamp), name))
+		if c.scheduled = c.stamp; g.earliest == 0 || c.stamp < g.earliest {
+			g.earliest = c.stamp
+		}
+	}
+}
+
+func (g *group) spill() {
+	p := g.route.program.Load()
+	for _, w := range p.windows {
+		if g.broken == nil {
+			g.breakOn(w.Spill(p.file.Dedup.Memory))
+		}
+	}
+}
+
+// sweep removes what has expired, and returns the time until it should again.
+func (g *group) sweep() time.Duration {
+	r := g.route
+	p := r.program.Load()
+	wait := min(p.file.Dedup.Sweep(), time.Minute)
+	if g.broken != nil {
+		return wait
+	}
+	for _, w := range p.windows {
+		g.breakOn(w.Sweep())
+	}
+	if r.durable {
+		more, err := r.sweepState(p, r.clock.Now())
+		if g.breakOn(err); more {
+			return 10 * time.Millisecond
+		}
+		for _, ttl := range p.stateTTLs {
+			wait = min(wait, max(ttl/2, 10*time.Millisecond))
+		}
+	}
+	return wait
+}

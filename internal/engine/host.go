@@ -1,0 +1,133 @@
+// Package engine runs routes. The way of a message is three functions, one after the other:
+//
+//	feed.Submit    source → prepare → key, id → exchange
+//	lane.Run       incoming → handler → outgoing, and retries
+//	group.commit   store → sink, reply → ack
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/pluglane/pluglane/exchange"
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// Options are a host's surroundings.
+type Options struct {
+	// Store is the data folder's in a durable run, and a temporary one in a filter run.
+	Store  plugs.Store
+	Logger *slog.Logger
+	// Stderr takes a filter run's dead letters. Both writers must be safe for concurrent use.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+
+	// The rest is optional.
+
+	// Clock is the time of retries, timers, TTLs and guests. Sources and sinks keep real time.
+	Clock    exchange.Clock
+	Observer Observer
+	// Trace is shown each message after each stage, by many lanes at once.
+	Trace func(Step)
+	// Prelude makes, for each lane, a plug that runs before the route's own.
+	Prelude func(route string) plugs.Plug
+}
+
+// A Host runs the routes of one file.
+type Host struct {
+	options   Options
+	durable   bool
+	simulated bool
+
+	stopping   context.Context
+	stop       context.CancelFunc
+	failure    atomic.Pointer[error]
+	readerGone atomic.Bool
+
+	sources     atomic.Int64 // that have not ended
+	sourcesGone signal
+
+	reloading sync.Mutex // held by a reload, and for good once the host is finishing
+	finishing bool
+	programs  sync.Mutex // held while programs are made and taken up, which shards do too
+	current   atomic.Pointer[generation]
+}
+
+// A generation is what runs for one plan.
+type generation struct {
+	plan   *Plan
+	routes map[string]*route
+}
+
+// Start opens a plan's sources and sinks and sets its routes running, until ctx ends. After an error
+// nothing has been read. The plan is the host's from now on, to close.
+func Start(ctx context.Context, plan *Plan, options Options) (*Host, error) {
+	h := &Host{options: options, durable: plan.File.Durable(), simulated: options.Clock != nil}
+	h.options.Clock = cmp.Or[exchange.Clock](options.Clock, exchange.RealClock{})
+	h.stopping, h.stop = context.WithCancel(ctx)
+	h.current.Store(&generation{})
+	if err := h.Reload(plan); err != nil {
+		h.stop()
+		return nil, err
+	}
+	return h, nil
+}
+
+// Wait returns once every source has ended or the host was stopped, and the routes are finished. The error
+// is what stopped it, if that was a fault. Messages that failed are not one; Counts tells of those.
+func (h *Host) Wait() error {
+	for h.stopping.Err() == nil && !h.finishing {
+		gone := h.sourcesGone.next()
+		if h.sources.Load() > 0 {
+			select {
+			case <-gone:
+			case <-h.stopping.Done():
+			}
+		}
+		h.reloading.Lock()
+		h.finishing = h.sources.Load() == 0
+		h.reloading.Unlock()
+	}
+	h.reloading.Lock()
+	h.finishing = true
+	h.reloading.Unlock()
+
+	current := h.current.Load()
+	for _, route := range current.plan.File.Order {
+		current.routes[route.Name].finish()
+	}
+	h.stop()
+	current.plan.Close()
+	if failure := h.failure.Load(); failure != nil {
+		return *failure
+	}
+	return nil
+}
+
+// Stopping is closed once the host takes no more messages.
+func (h *Host) Stopping() <-chan struct{} { return h.stopping.Done() }
+
+// ReaderGone reports whether the host stopped because the reader of its output did.
+func (h *Host) ReaderGone() bool { return h.readerGone.Load() }
+
+// Fail stops the host for a fault.
+func (h *Host) Fail(err error) {
+	if errors.Is(err, connector.ErrReaderGone) {
+		h.readerGone.Store(true)
+	} else {
+		h.failure.CompareAndSwap(nil, &err)
+	}
+	h.stop()
+}
+
+func (h *Host) sourceEnded() {
+	if h.sources.Add(-1) == 0 {
+		h.sourcesGone.announce()
+	}
+}

@@ -1,0 +1,133 @@
+package engine
+
+import (
+	"bytes"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pluglane/pluglane/exchange"
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// A job is a message from its admission until its outcome is settled.
+//
+// Most jobs live in their source's batch, which is charged to the queue and reused as a whole. A job that
+// may outlast the others is detached: it has its own copy of everything, and its own charge.
+type job struct {
+	arrived *connector.Input
+	message *plugs.Message // after prepare and id
+	key     []byte         // nil until it has been read
+	origin  *origin
+	index   int // among the inputs of its batch
+
+	batch  *batch           // unless detached
+	budget *exchange.Budget // that a detached job is charged to
+	*errand
+}
+
+// An errand is what makes a job other than a plain message.
+type errand struct {
+	family *family // of a part of a message that prepare split
+	part   int
+	timer  *firing
+	// mend changes state in the key's turn, in place of the stages.
+	mend func(a *attempt) error
+}
+
+// A family is the parts into which prepare split one message. They go to their own lanes, and the message
+// has its outcome when the last of them has.
+type family struct {
+	whole     *job
+	parts     int
+	unsettled int
+	result    connector.Result
+}
+
+// An origin is what the jobs of one batch share.
+type origin struct {
+	feed         *feed
+	name         string
+	stream       string
+	progress     *progress // of the stream, in a durable run
+	receipt      connector.Receipt
+	wantsReplies bool
+	admitted     time.Time
+}
+
+// jobOverhead is about what a message takes in memory besides its own bytes.
+const jobOverhead = 400
+
+func (j *job) load() exchange.Load {
+	size := jobOverhead + len(j.key) + j.arrived.Message.Size()
+	if j.message != &j.arrived.Message {
+		size += j.message.Size()
+	}
+	return exchange.Load{Count: 1, Bytes: size}
+}
+
+// detach returns a copy of the job that needs no batch, charged to budget. The job keeps its own charge.
+func (j *job) detach(budget *exchange.Budget) *job {
+	detached := &struct {
+		job
+		input connector.Input
+	}{*j, *j.arrived}
+	detached.arrived, detached.message = &detached.input, &detached.input.Message
+	detached.input.Message, detached.input.Key = j.arrived.Message.Clone(), bytes.Clone(j.arrived.Key)
+	if j.message != &j.arrived.Message {
+		detached.message = new(j.message.Clone())
+	}
+	detached.key, detached.batch, detached.budget = bytes.Clone(j.key), nil, budget
+	budget.Add(detached.load())
+	return &detached.job
+}
+
+// release ends the job's charge. It must not be used afterwards.
+func (j *job) release() {
+	if j.batch != nil {
+		j.batch.release(1)
+	} else if j.budget != nil {
+		j.budget.Release(j.load())
+	}
+}
+
+func (j *job) firing() *firing {
+	if j.errand == nil {
+		return nil
+	}
+	return j.timer
+}
+
+// A batch is a source's batch with the engine's memory for its jobs.
+type batch struct {
+	source *connector.Batch
+	jobs   []job
+	items  []exchange.Item[*job]
+	budget *exchange.Budget
+	load   exchange.Load
+	users  atomic.Int64
+}
+
+var (
+	sourceBatches = sync.Pool{New: func() any { return new(connector.Batch) }}
+	batches       = sync.Pool{New: func() any { return new(batch) }}
+)
+
+func (b *batch) release(users int) {
+	if b.users.Add(-int64(users)) > 0 {
+		return
+	}
+	b.budget.Release(b.load)
+	source := b.source
+	// What a large message points to must not stay alive in the pool.
+	if b.load.Bytes > int(plugs.MiB) || source.Receipt != nil {
+		clear(source.Inputs)
+		clear(b.jobs)
+	}
+	source.Arena.Reset()
+	*source = connector.Batch{Inputs: source.Inputs[:0], Arena: source.Arena}
+	sourceBatches.Put(source)
+	b.source, b.jobs, b.items, b.load = nil, b.jobs[:0], b.items[:0], exchange.Load{}
+	batches.Put(b)
+}

@@ -1,0 +1,144 @@
+package engine
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/pluglane/pluglane/exchange"
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/layout"
+	"github.com/pluglane/pluglane/internal/settings"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// A lane is the exchange's worker: it has its own instance of each plug, and the state of its keys.
+type lane struct {
+	attempt
+	bound []*destination // of each of the attempt's messages; nil where it goes to no sink
+}
+
+func (r *route) newLane(number int) exchange.Worker[*job] {
+	return &lane{attempt: attempt{route: r, lane: number, slot: r.ledger.newSlot(), state: newStateCache(r)}}
+}
+
+// Run takes a message on from the exchange: incoming → handler → outgoing → commit, or else retry with the
+// key parked → dead letter. The ledger then goes on: store → sink, reply → ack.
+func (l *lane) Run(j *job, number int) exchange.Next {
+	if !l.route.waitForSinks() {
+		return requeue()
+	}
+	p := l.route.program.Load()
+	l.use(p, p.stages)
+	l.state.trim(l.slot)
+
+	verdict, err := l.run(j, number)
+	if verdict == plugs.Pass {
+		verdict, err = plugs.PassOrReject(l.bind())
+	}
+	if verdict == plugs.Pass {
+		l.commit()
+		return exchange.Next{}
+	}
+
+	l.abort(verdict, err)
+	switch {
+	case verdict == plugs.Requeue || l.state.err != nil:
+		return requeue()
+	case verdict == plugs.Retry && number < p.Retry.Attempts:
+		l.route.counts.retries.Add(1)
+		return exchange.Next{Again: true, After: p.Retry.After(number)}
+	}
+	l.fail(l.failure(verdict, err))
+	return exchange.Next{}
+}
+
+// requeue waits a moment of random length, so that two attempts that met do not meet again.
+func requeue() exchange.Next {
+	return exchange.Next{Again: true, Uncounted: true, After: 100*time.Microsecond + rand.N(time.Millisecond)}
+}
+
+// bind finds each output's sink, and checks now what that sink could otherwise only refuse later.
+func (l *lane) bind() error {
+	l.stageName, l.bound = layout.StageOutput, l.bound[:0]
+	for i := range l.messages {
+		message, to := &l.messages[i], l.program.to
+		if name := message.Field(plugs.KindDestination); len(name) > 0 && !l.route.rekeys() {
+			if to = l.program.destinations[string(name)]; to == nil {
+				return fmt.Errorf("the route has no destination %.80q; %s", name, settings.Suggest(fmt.Sprintf("%.80s", name), l.program.destinationNames))
+			}
+		} else if to == nil && !l.program.Traits().Replies {
+			return fmt.Errorf("the message names no destination, and the route has no `to`")
+		}
+		if l.bound = append(l.bound, to); to == nil {
+			continue
+		}
+		if len(message.ID()) == 0 && to.needsIDs {
+			message.SetID(l.deriveID(0, i))
+		}
+		if l.repliesWith(message) {
+			l.replies = append(l.replies, message.Clone())
+		}
+		if err := to.admit(message); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *lane) repliesWith(message *plugs.Message) bool {
+	return l.job.origin.wantsReplies && len(message.Field(plugs.KindDestination)) == 0
+}
+
+// commit puts all that the attempt did into the lane's slot under one lock, so that it is stored whole.
+func (l *lane) commit() {
+	l.slot.open()
+	for i, to := range l.bound {
+		if message := &l.messages[i]; to != nil {
+			l.slot.output(to, l.job.key, message)
+		} else if l.repliesWith(message) {
+			l.replies = append(l.replies, message.Clone())
+		}
+	}
+	l.state.commit(l.slot)
+	l.commitEffects()
+	end := ending{job: l.job, outcome: l.Outcome()}
+	if l.stale {
+		end = skip(l.job)
+	} else if l.job.origin.wantsReplies {
+		end.result = &connector.Result{Outcome: end.outcome, Replies: l.replies}
+		if l.remembered > 0 {
+			end.result.RememberedUntil = l.Now().Add(l.remembered)
+		}
+	}
+	l.slot.close(end)
+}
+
+func (l *lane) fail(end ending) {
+	// A timer whose call has failed for good is over too.
+	if l.job.firing() != nil {
+		_, _ = l.takeTimer() // an error has stopped the route
+	}
+	l.slot.open()
+	l.state.commit(l.slot)
+	l.slot.close(end)
+}
+
+// Idle has what the lane has finished committed now.
+func (l *lane) Idle() {
+	l.idle()
+	l.route.ledger.kick()
+}
+
+func (l *lane) Close() {
+	l.Idle()
+	l.closePlugs()
+	if l.route.resizing.Load() {
+		l.state.writeBack(l.state.old, l.state.recent)
+	}
+}
+
+// waitForSinks holds a lane back while too much output is undelivered. It reports whether there is room.
+func (r *route) waitForSinks() bool {
+	return !r.undelivered.Full() || r.undelivered.WaitForRoom(r.patience.Load().ctx) == nil
+}

@@ -1,0 +1,104 @@
+package engine
+
+import (
+	"errors"
+
+	"github.com/google/uuid"
+
+	"github.com/pluglane/pluglane/internal/config"
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/layout"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// failed reports a failure, and makes a dead letter of it unless the sender will be told.
+func (g *group) failed(j *job, failure *connector.Failure, told bool) {
+	letter := g.letterOf(j, failure)
+	if observer := g.route.host.options.Observer; observer != nil {
+		observer.Failed(letter)
+	}
+	if !told {
+		g.bury(letter)
+	}
+}
+
+// leave keeps a message that the host stopped before, if its source will not deliver it again.
+func (g *group) leave(j *job) {
+	isSplit := j.errand != nil && j.family == nil // its parts have the letters
+	unwanted := !g.route.durable && g.route.host.readerGone.Load()
+	if !j.origin.feed.redelivers && !isSplit && !unwanted {
+		g.bury(g.letterOf(j, &connector.Failure{Err: errStopped, Stage: layout.StageStop}))
+	}
+}
+
+var errStopped = errors.New("the host stopped first")
+
+func (g *group) letterOf(j *job, failure *connector.Failure) *layout.Letter {
+	letter := g.newLetter(j.key, &j.arrived.Message, failure.Stage, failure.Err)
+	letter.Attempts, letter.Line = failure.Attempts, j.arrived.Line
+	letter.Prepared, letter.Truncated = j.arrived.Key != nil, j.arrived.Truncated
+	if letter.Line > 0 {
+		letter.File = j.origin.name
+	} else {
+		letter.Source = j.origin.name
+	}
+	if timer := j.firing(); timer != nil {
+		letter.Timer, letter.Stage = string(timer.Name), timer.Module
+	}
+	return letter
+}
+
+func (g *group) newLetter(key []byte, message *plugs.Message, stage string, reason error) *layout.Letter {
+	letter := &layout.Letter{
+		ID: uuid.Must(uuid.NewV7()).String(), At: g.route.clock.Now().UTC(), Route: g.route.name,
+		Error: reason.Error(), Stage: stage, Message: *message,
+	}
+	letter.Message.UseArena(nil)
+	if key != nil {
+		letter.Key = new(string(key))
+	}
+	return letter
+}
+
+// bury sends a letter to the dead-letter sink. With none, or one that cannot take it, the letter is kept.
+func (g *group) bury(letter *layout.Letter) {
+	if to := g.route.program.Load().deadLetter; to != nil && g.broken == nil {
+		var message plugs.Message
+		message.SetJSON(letter.JSON())
+		message.SetID([]byte(letter.ID))
+		message.SetField(plugs.KindContentType, []byte("application/json"))
+		if to.admit(&message) == nil {
+			var key []byte
+			if letter.Key != nil {
+				key = []byte(*letter.Key)
+			}
+			g.output(to, key, &message)
+			return
+		}
+	}
+	g.keep(letter)
+}
+
+func (g *group) keep(letter *layout.Letter) {
+	if !g.route.durable || g.broken != nil {
+		g.stderr = append(append(g.stderr, letter.JSON()...), '\n')
+		return
+	}
+	g.writes.Set(g.route.space.Rows(layout.Dead).Key([]byte(letter.ID)), letter.Record())
+	g.route.logger.Warn("dead letter", "id", letter.ID, "stage", letter.Stage, "error", letter.Error)
+}
+
+// refused makes the dead letter for committed output that a sink will never take.
+func (g *group) refused(sink string, output *connector.Output) {
+	letter := g.newLetter(append([]byte{}, output.Key...), &output.Message, layout.StageSink, output.Refusal)
+	letter.Sink, letter.Attempts = sink, 1
+	g.route.counts.refused.Add(1)
+	if observer := g.route.host.options.Observer; observer != nil {
+		observer.Failed(letter)
+	}
+	if sink == config.SinkDeadLetter {
+		g.keep(letter)
+	} else {
+		g.bury(letter)
+	}
+}

@@ -1,0 +1,120 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/pluglane/pluglane/exchange"
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// A preparer runs a route's prepare list, on instances of its own and on its sources' goroutines.
+type preparer struct {
+	mu      sync.Mutex
+	attempt attempt
+	ready   []exchange.Item[*job]
+	since   time.Time // when the first of those became ready
+}
+
+// prepare runs the list on a job, retrying in place so that the source's order holds. What comes out waits
+// for flush; the jobs that end here are appended to ended.
+func (pr *preparer) prepare(ctx context.Context, p *program, j *job, ended []ending) []ending {
+	pr.mu.Lock()
+	defer pr.mu.Unlock()
+	a := &pr.attempt
+	r := a.route
+	// A prepared message may be far larger than its input, or slow to make.
+	if len(pr.ready) > 0 && (r.full() || time.Since(pr.since) > linger) {
+		pr.submit()
+		r.ledger.end(ended...)
+		ended = nil
+		r.waitForRoom(ctx)
+	}
+	a.use(p, p.preparation)
+	for number := 1; ; number++ {
+		verdict, err := a.run(j, number)
+		if verdict == plugs.Pass {
+			break
+		}
+		a.abort(verdict, err)
+		if verdict == plugs.Reject || number >= p.Retry.Attempts {
+			return append(ended, a.failure(verdict, err))
+		}
+		pr.submit()
+		if !r.sleep(ctx, p.Retry.After(number)) {
+			return append(ended, ending{job: j, outcome: plugs.Left})
+		}
+	}
+	a.commitEffects()
+	if len(a.messages) == 0 {
+		return append(ended, ending{job: j, outcome: plugs.Dropped})
+	}
+	return pr.pass(p, j, ended)
+}
+
+// pass makes a job of each message that came out of the attempt.
+func (pr *preparer) pass(p *program, whole *job, ended []ending) []ending {
+	r, messages := pr.attempt.route, pr.attempt.messages
+	defer whole.release()
+	var split *family
+	if len(messages) > 1 {
+		split = &family{whole: whole.detach(&r.queued), parts: len(messages), unsettled: len(messages)}
+		split.result.Outcome = plugs.Dropped
+	}
+	for i := range messages {
+		draft := *whole
+		draft.message = &messages[i]
+		stage, err := p.identify(&draft)
+		if split != nil {
+			// A part is its own message from here on, so that replaying one does not repeat the others.
+			draft.errand = &errand{family: split, part: i}
+			part := *whole.arrived
+			part.Message, part.Key = messages[i], draft.key
+			draft.arrived, draft.message = &part, &part.Message
+		}
+		switch j := draft.detach(&r.queued); {
+		case split != nil && whole.origin.progress.hasPart(whole.arrived.To, i):
+			ended = append(ended, skip(j))
+		case err != nil:
+			ended = append(ended, failure(j, connector.Malformed, stage, 1, err))
+		default:
+			if len(pr.ready) == 0 {
+				pr.since = time.Now()
+			}
+			pr.ready = append(pr.ready, r.item(p, j))
+		}
+	}
+	return ended
+}
+
+func (pr *preparer) flush() {
+	pr.mu.Lock()
+	defer pr.mu.Unlock()
+	pr.submit()
+	pr.attempt.idle()
+}
+
+func (pr *preparer) submit() {
+	r := pr.attempt.route
+	r.lanes.Submit(r.clock.Now(), pr.ready...)
+	clear(pr.ready)
+	pr.ready = pr.ready[:0]
+}
+
+// sleep waits on the route's clock, and reports whether it did so to the end.
+func (r *route) sleep(ctx context.Context, d time.Duration) bool {
+	woken := make(chan struct{})
+	r.sleepers.Add(1)
+	stop := r.clock.AfterFunc(d, func() { r.sleepers.Add(-1); close(woken) })
+	select {
+	case <-woken:
+		return true
+	case <-ctx.Done():
+		if stop() {
+			r.sleepers.Add(-1)
+		}
+		return false
+	}
+}

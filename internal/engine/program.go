@@ -1,0 +1,203 @@
+package engine
+
+import (
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/pluglane/pluglane/internal/config"
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/layout"
+	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/plugs/builtin"
+	"github.com/pluglane/pluglane/plugs/builtin/window"
+)
+
+// A program is a route's table made ready to run. It never changes; a reload makes another.
+type program struct {
+	*config.Route
+	plan       *Plan
+	file       *config.File
+	limits     *plugs.Limits
+	defaultKey []byte
+
+	preparation, stages []stage
+	windows             map[string]*window.Window
+	stateTTLs           map[string]time.Duration
+
+	sinks            map[string]*destination // by config.Route.Sinks' names
+	to, deadLetter   *destination
+	destinations     map[string]*destination
+	destinationNames []string
+}
+
+type stage struct {
+	config.Stage
+	newPlug  func() plugs.Plug
+	logger   *slog.Logger
+	stateTTL time.Duration
+}
+
+// A destination is an open sink, or a route, with the outlet that delivers to it.
+type destination struct {
+	settings *config.Sink
+	sink     connector.Sink
+	route    *route
+	outlet   *outlet // nil for a sink that a shard has adopted
+	needsIDs bool
+}
+
+func (d *destination) admit(message *plugs.Message) error {
+	if d.sink == nil {
+		return nil
+	}
+	return d.sink.Admit(message)
+}
+
+// stageOf returns the first stage that is the module, or -1.
+func (p *program) stageOf(module string) int {
+	return slices.IndexFunc(p.stages, func(s stage) bool { return s.Builtin == nil && s.List != observerList && s.Name == module })
+}
+
+// newProgram makes the route's program for a plan. It takes over the windows, and the sinks that have not
+// changed, from the one that is running. If it is not to be used, discard releases what it opened.
+func (r *route) newProgram(plan *Plan, routes map[string]*route) (p *program, err error) {
+	file, running := plan.File, r.program.Load()
+	if running == nil {
+		running = new(program)
+	}
+	p = &program{
+		Route: file.Routes[r.name], plan: plan, file: file, limits: &file.Limits,
+		windows: map[string]*window.Window{}, stateTTLs: map[string]time.Duration{},
+		sinks: map[string]*destination{}, destinations: map[string]*destination{},
+	}
+	p.defaultKey = []byte(p.DefaultKey)
+	if p.preparation, err = r.newStages(p, running, p.Preparation); err != nil {
+		return nil, err
+	}
+	if !r.rekeys() {
+		if p.stages, err = r.newStages(p, running, p.Stages); err != nil {
+			return nil, err
+		}
+		if newPlug := r.host.options.Prelude; newPlug != nil {
+			prelude := stage{Stage: config.Stage{Name: observerList, List: observerList}, logger: r.logger}
+			prelude.newPlug = func() plugs.Plug { return newPlug(r.name) }
+			p.stages = slices.Insert(p.stages, 0, prelude)
+		}
+	}
+
+	for name, settings := range p.Sinks() {
+		if r.rekeys() && name != config.SinkDeadLetter {
+			continue
+		}
+		if kept := running.sinks[name]; kept != nil && kept.settings.Same(settings) {
+			p.sinks[name] = kept
+		} else if p.sinks[name], err = r.openDestination(p, name, settings, routes); err != nil {
+			delete(p.sinks, name)
+			r.discard(p)
+			return nil, fmt.Errorf("%s: route.%s.%s: %w", file.Path, r.name, name, err)
+		}
+	}
+	p.to, p.deadLetter = p.sinks[config.SinkTo], p.sinks[config.SinkDeadLetter]
+	if r.rekeys() {
+		p.to = &destination{sink: r.shard.Rekey}
+	}
+	p.destinationNames = slices.Sorted(maps.Keys(p.Destinations))
+	for _, name := range p.destinationNames {
+		p.destinations[name] = p.sinks[config.SinkDestination+name]
+	}
+	return p, nil
+}
+
+// observerList is the place of the stage that Options.Prelude adds.
+const observerList = "prelude"
+
+func (r *route) newStages(p, running *program, settings []config.Stage) (stages []stage, err error) {
+	for _, s := range settings {
+		made := stage{Stage: s, logger: r.logger.With("stage", s.Name)}
+		if s.Builtin == nil {
+			made.newPlug = p.plan.Modules[s.Name].NewPlug
+			if made.stateTTL = p.file.Modules[s.Name].StateTTL; made.stateTTL > 0 {
+				p.stateTTLs[s.Name] = made.stateTTL
+			}
+		} else {
+			env := builtin.Env{Dedup: p.file.Dedup, Window: running.windows[s.Window]}
+			if s.Window != "" && env.Window == nil {
+				space := r.space.Rows(layout.Window).Within(plugs.AppendSized(nil, []byte(s.Window)))
+				if env.Window, err = window.Open(space, r.clock.Now(), r.host.simulated); err != nil {
+					return nil, fmt.Errorf("route %s: reading the marks of dedup: %w", r.name, err)
+				}
+			}
+			if env.Window != nil {
+				p.windows[s.Window] = env.Window
+			}
+			made.newPlug = func() plugs.Plug { return s.Builtin.NewPlug(env) }
+		}
+		stages = append(stages, made)
+	}
+	// The window of a stage that a reload removed is still swept, and is there if the stage comes back.
+	maps.Copy(p.windows, running.windows)
+	return stages, nil
+}
+
+func (r *route) openDestination(p *program, name string, settings *config.Sink, routes map[string]*route) (*destination, error) {
+	d := &destination{settings: settings, route: routes[settings.Route.Name], needsIDs: true}
+	if settings.Settings != nil && r.shard != nil && r.shard.Adopt != nil {
+		if d.sink = r.shard.Adopt(settings.Settings); d.sink != nil {
+			return d, nil
+		}
+	}
+	var err error
+	if d.outlet = r.outlet(name); d.outlet == nil {
+		if d.outlet, err = openOutlet(r, name); err != nil {
+			return nil, err
+		}
+	}
+	if d.route == nil {
+		if d.sink, err = settings.Settings.Open(r.env(p.Route, p.file)); err != nil {
+			return nil, err
+		}
+		_, bodiesOnly := d.sink.(connector.BodySink)
+		d.needsIDs = !bodiesOnly
+	}
+	return d, nil
+}
+
+// discard closes the sinks that were opened for a program that will not run.
+func (r *route) discard(p *program) {
+	running := r.program.Load()
+	for name, d := range p.sinks {
+		if running == nil || running.sinks[name] != d {
+			r.closeSink(d)
+		}
+	}
+}
+
+func (r *route) closeSink(d *destination) {
+	if d.sink == nil || d.outlet == nil {
+		return
+	}
+	if err := d.sink.Close(); err != nil {
+		r.fail(fmt.Errorf("route %s: closing %s: %w", r.name, d.settings, err))
+	}
+}
+
+func (r *route) env(settings *config.Route, file *config.File) connector.Env {
+	env, options := needsOf(settings), &r.host.options
+	env.Route, env.Dir, env.Logger, env.Limits = r.name, file.Dir, r.logger, &file.Limits
+	env.Durable, env.Space = r.durable, r.space.Rows(layout.Source)
+	env.Stdin, env.Stdout, env.Stderr = options.Stdin, options.Stdout, options.Stderr
+	return env
+}
+
+// needsOf returns the part of an Env that describes the route.
+func needsOf(route *config.Route) connector.Env {
+	dedups := slices.ContainsFunc(route.Stages, func(s config.Stage) bool { return s.Window != "" })
+	hasModule := slices.ContainsFunc(route.Stages, func(s config.Stage) bool { return s.Builtin == nil })
+	return connector.Env{
+		Key: route.Key, Prepares: len(route.Preparation) > 0,
+		Stateful: dedups || hasModule && !route.Unordered, Dedups: dedups,
+	}
+}

@@ -1,0 +1,158 @@
+package engine
+
+import (
+	"bytes"
+	"sync"
+
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/layout"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// streams is the progress of each stream that a durable route has read from since it started.
+type streams struct {
+	route  *route
+	mu     sync.Mutex
+	byName map[string]*progress
+}
+
+// progress is how each input changes state exactly once: its position is stored as finished in the same
+// write as all that it did. A nil progress belongs to a batch with no stream, or to a filter run.
+type progress struct {
+	key   []byte
+	parts plugs.Space
+
+	mu       sync.Mutex
+	stored   layout.Progress
+	hints    []hint          // of the batches that began above the watermark
+	floor    uint64          // see connector.Batch
+	oldParts map[string]bool // finished before this run
+
+	finished []layout.Span // in the committer's present group
+}
+
+type hint struct {
+	from uint64
+	data []byte
+}
+
+func (s *streams) named(name string) *progress {
+	if name == "" || !s.route.durable {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p := s.byName[name]
+	if p == nil {
+		space := s.route.space
+		p = &progress{
+			key:      space.Rows(layout.Stream).Key([]byte(name)),
+			parts:    space.Rows(layout.Part).Within(plugs.AppendSized(nil, []byte(name))),
+			oldParts: map[string]bool{},
+		}
+		if err := p.load(); err != nil {
+			s.route.breakLedger(err)
+		}
+		s.byName[name] = p
+	}
+	return p
+}
+
+func (p *progress) load() error {
+	stored, found, err := p.parts.Get(p.key)
+	if found {
+		p.stored, err = layout.ReadProgress(stored)
+	}
+	if err != nil {
+		return err
+	}
+	return p.parts.Each(func(part, _ []byte) error {
+		p.oldParts[string(part)] = true
+		return nil
+	})
+}
+
+// begin notes where a batch starts, and returns the progress of its stream.
+func (s *streams) begin(batch *connector.Batch) *progress {
+	p := s.named(batch.Stream)
+	if p == nil || len(batch.Inputs) == 0 {
+		return p
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.floor = max(p.floor, batch.Floor)
+	if batch.Hint != nil {
+		p.hints = append(p.hints, hint{batch.Inputs[0].From, bytes.Clone(batch.Hint)})
+	}
+	return p
+}
+
+func (p *progress) watermark() (uint64, []byte) {
+	if p == nil {
+		return 0, nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.stored.Watermark(), p.stored.Hint
+}
+
+// takeFinished removes from a batch the jobs whose positions are finished, and returns their endings.
+func (p *progress) takeFinished(b *batch) (endings []ending) {
+	if p == nil {
+		return nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	fresh := b.jobs[:0]
+	for _, j := range b.jobs {
+		if p.stored.Has(j.arrived.To - 1) {
+			endings = append(endings, skip(new(j)))
+		} else {
+			fresh = append(fresh, j)
+		}
+	}
+	b.jobs = fresh
+	return endings
+}
+
+func (p *progress) finish(g *group, input *connector.Input) {
+	last := len(p.finished) - 1
+	if last < 0 {
+		g.streams = append(g.streams, p)
+	} else if p.finished[last].To == input.From {
+		p.finished[last].To = input.To
+		return
+	}
+	p.finished = append(p.finished, layout.Span{From: input.From, To: input.To})
+}
+
+func (p *progress) record(writes *plugs.Writes) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stored.Add(append(p.finished, layout.Span{To: p.floor}))
+	p.finished = p.finished[:0]
+	for len(p.hints) > 0 && p.hints[0].from <= p.stored.Watermark() {
+		p.stored.Hint, p.hints = p.hints[0].data, p.hints[1:]
+	}
+	writes.Set(p.key, p.stored.Append(nil))
+}
+
+func partName(position uint64, part int) []byte {
+	return append(layout.Number(position), layout.Number(uint64(part))...)
+}
+
+func (p *progress) hasPart(position uint64, part int) bool {
+	return p != nil && p.oldParts[string(partName(position, part))]
+}
+
+func (p *progress) finishPart(writes *plugs.Writes, position uint64, part int) {
+	if p != nil {
+		writes.Set(p.parts.Key(partName(position, part)))
+	}
+}
+
+func (p *progress) forgetParts(writes *plugs.Writes, position uint64, parts int) {
+	for part := 0; p != nil && part < parts; part++ {
+		writes.Delete(p.parts.Key(partName(position, part)))
+	}
+}

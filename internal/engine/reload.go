@@ -1,0 +1,178 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/layout"
+)
+
+// Reload has a plan take over from the one that runs, between messages. Routes keep their queues, their
+// state, and the sources and sinks that have not changed. After an error the old plan runs as before.
+// Either way the plan is the host's, to close.
+func (h *Host) Reload(plan *Plan) error {
+	h.reloading.Lock()
+	defer h.reloading.Unlock()
+	old := h.current.Load()
+	err := h.checkReload(old, plan)
+	if err == nil {
+		err = h.takeOver(old, plan)
+	}
+	if err != nil {
+		plan.Close()
+		return err
+	}
+	if old.plan != nil {
+		h.retire(old)
+	}
+	return nil
+}
+
+func (h *Host) checkReload(old *generation, plan *Plan) error {
+	if old.plan == nil {
+		return nil
+	}
+	if h.finishing || h.stopping.Err() != nil {
+		return errors.New("the host is stopping")
+	}
+	was, is := old.plan.File.Host, plan.File.Host
+	was.StateCache, was.StopTimeout, was.LogLevel = is.StateCache, is.StopTimeout, is.LogLevel
+	if was != is {
+		return fmt.Errorf("%s: host: only state_cache, stop_timeout and log_level can change without a restart, "+
+			"and a filter run cannot become durable", plan.File.Path)
+	}
+	return nil
+}
+
+// A change is what a reload has made ready for one route, and can still back out of.
+type change struct {
+	route     *route
+	isNew     bool
+	programs  map[*route]*program // of the route and its shards
+	newSource bool
+	source    connector.Source
+	apply     func() // new settings for the source that runs
+}
+
+// takeOver first opens all that the plan needs, which may fail, and only then changes anything.
+func (h *Host) takeOver(old *generation, plan *Plan) error {
+	h.programs.Lock()
+	defer h.programs.Unlock()
+	next := &generation{plan, map[string]*route{}}
+	var changes []*change
+	// Downstream first, so that a route runs before any output is handed over to it.
+	for _, settings := range slices.Backward(plan.File.Order) {
+		c := &change{route: old.routes[settings.Name], programs: map[*route]*program{}}
+		if c.isNew = c.route == nil; c.isNew {
+			c.route = h.newRoute(h.stopping, settings.Name, layout.RouteIn(h.options.Store, settings.Name))
+		}
+		next.routes[settings.Name], changes = c.route, append(changes, c)
+		if err := c.open(next); err != nil {
+			for _, c := range changes {
+				c.backOut()
+			}
+			return err
+		}
+	}
+	for _, c := range changes {
+		c.commit()
+	}
+	h.current.Store(next)
+	return nil
+}
+
+func (c *change) open(next *generation) (err error) {
+	r := c.route
+	settings := next.plan.File.Routes[r.name]
+	// The source comes first, so that a run whose input is missing creates no output.
+	if running := r.program.Load(); running == nil || !running.From.Same(settings.From) || !sameNeeds(running, r.env(settings, next.plan.File)) {
+		if err := c.openSource(next); err != nil {
+			return fmt.Errorf("%s: route.%s.from: %w", next.plan.File.Path, r.name, err)
+		}
+	}
+	for _, each := range r.copies() {
+		p, err := each.newProgram(next.plan, next.routes)
+		if err != nil {
+			return err
+		}
+		c.programs[each] = p
+	}
+	return nil
+}
+
+// sameNeeds reports whether a source that adapts to its route would be told the same of it as before.
+func sameNeeds(running *program, is connector.Env) bool {
+	was := needsOf(running.Route)
+	return *running.limits == *is.Limits && was.Stateful == is.Stateful && was.Dedups == is.Dedups &&
+		was.Prepares == is.Prepares && fmt.Sprint(was.Key) == fmt.Sprint(is.Key)
+}
+
+func (c *change) openSource(next *generation) (err error) {
+	r := c.route
+	settings := next.plan.File.Routes[r.name]
+	env := r.env(settings, next.plan.File)
+	r.mu.Lock()
+	running := r.feedLocked()
+	r.mu.Unlock()
+	if running != nil && settings.From != nil {
+		if source, ok := running.source.(connector.Reconfigurable); ok {
+			if c.apply, err = source.Reconfigure(settings.From.Settings, env); c.apply != nil || err != nil {
+				return err
+			}
+		} else if r.program.Load().From.Same(settings.From) {
+			return nil
+		}
+	}
+	if c.newSource = true; settings.From != nil {
+		c.source, err = settings.From.Settings.Open(env)
+	}
+	if err != nil {
+		c.source = nil
+	}
+	return err
+}
+
+func (c *change) backOut() {
+	for each, p := range c.programs {
+		each.discard(p)
+	}
+	if c.source != nil {
+		_ = c.source.Close() // it never ran
+	}
+	if c.isNew {
+		c.route.stop(nil)
+	}
+}
+
+func (c *change) commit() {
+	r, p := c.route, c.programs[c.route]
+	if c.isNew {
+		r.start(p)
+		r.begin()
+	} else {
+		for each, p := range c.programs {
+			each.takeUp(p)
+		}
+	}
+	switch {
+	case c.apply != nil:
+		c.apply()
+	case c.source != nil:
+		r.feedFrom(c.source, p.From.Settings)
+	case c.newSource:
+		r.feedFrom(nil, nil)
+	}
+}
+
+// retire stops the routes that the plan that now runs does not have, and lets go of the old modules.
+func (h *Host) retire(old *generation) {
+	for _, settings := range old.plan.File.Order {
+		if r := old.routes[settings.Name]; h.current.Load().routes[r.name] == nil {
+			r.stop(nil)
+			r.finish()
+		}
+	}
+	old.plan.Close()
+}

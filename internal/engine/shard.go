@@ -1,0 +1,60 @@
+package engine
+
+import (
+	"context"
+	"errors"
+
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/layout"
+)
+
+// RunShard runs a copy of the route, with the shard's own store and source, until ctx ends or it fails.
+func (f *feed) RunShard(ctx context.Context, shard connector.Shard) error {
+	parent := f.route
+	r := parent.host.newRoute(ctx, parent.name, layout.Route{Space: shard.Space})
+	r.shard, r.counts, r.logger = &shard, parent.counts, parent.logger.With("shard", shard.Name)
+	if err := parent.addShard(r); err != nil {
+		return err
+	}
+	<-r.stopping.Done()
+	// Out of the list first, so that no reload reaches a copy that is closing.
+	parent.host.programs.Lock()
+	parent.mu.Lock()
+	delete(parent.shards, r)
+	parent.mu.Unlock()
+	parent.host.programs.Unlock()
+	r.finish()
+	if err := context.Cause(r.broken); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
+
+func (r *route) addShard(shard *route) error {
+	r.host.programs.Lock()
+	defer r.host.programs.Unlock()
+	running := r.program.Load()
+	p, err := shard.newProgram(running.plan, r.host.current.Load().routes)
+	if err != nil {
+		return err
+	}
+	shard.start(p)
+	shard.begin()
+	shard.feedFrom(shard.shard.Source, running.From.Settings)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.shards[shard] = true
+	r.sharded.Store(true)
+	return nil
+}
+
+// copies returns the route and its shards.
+func (r *route) copies() []*route {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	copies := []*route{r}
+	for shard := range r.shards {
+		copies = append(copies, shard)
+	}
+	return copies
+}

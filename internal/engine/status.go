@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/pluglane/pluglane/exchange"
+	"github.com/pluglane/pluglane/internal/config"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// Counts are what has happened to messages. Once nothing is under way, the outcomes add up to Read.
+type Counts struct {
+	Read     int64 // timers' calls included
+	Outcomes [plugs.Outcomes]int64
+	Retries  int64
+	Refused  int64 // outputs that became dead letters after their message was counted as delivered
+}
+
+type counts struct {
+	read, retries, refused atomic.Int64
+	outcomes               [plugs.Outcomes]atomic.Int64
+}
+
+func (c *counts) snapshot() (s Counts) {
+	for outcome := range s.Outcomes {
+		s.Outcomes[outcome] = c.outcomes[outcome].Load()
+	}
+	s.Read, s.Retries, s.Refused = c.read.Load(), c.retries.Load(), c.refused.Load()
+	return s
+}
+
+// A RouteStatus is how a route stands, its shards included.
+type RouteStatus struct {
+	Route  *config.Route
+	Counts Counts
+	Lanes  int
+	Shards []string
+	// Ready says that the source is connected, or that there is none.
+	Ready bool
+	// Troubles says why the source ("from") or a sink (by its name) is being retried.
+	Troubles                    map[string]string
+	Queued, Parked, Undelivered exchange.Load
+}
+
+// Plan returns the plan that runs.
+func (h *Host) Plan() *Plan { return h.current.Load().plan }
+
+// Status tells of each route, upstream first.
+func (h *Host) Status() (statuses []RouteStatus) {
+	current := h.current.Load()
+	for _, settings := range current.plan.File.Order {
+		r := current.routes[settings.Name]
+		s := RouteStatus{Route: settings, Counts: r.counts.snapshot(), Lanes: r.lanes.Count(), Troubles: map[string]string{}}
+		for _, each := range r.copies() {
+			each.addStatus(&s)
+		}
+		slices.Sort(s.Shards)
+		statuses = append(statuses, s)
+	}
+	return statuses
+}
+
+func (r *route) addStatus(s *RouteStatus) {
+	add := func(sum *exchange.Load, budget *exchange.Budget) {
+		load := budget.Load()
+		sum.Count, sum.Bytes = sum.Count+load.Count, sum.Bytes+load.Bytes
+	}
+	add(&s.Queued, &r.queued)
+	add(&s.Parked, &r.parked)
+	add(&s.Undelivered, &r.undelivered)
+	r.mu.Lock()
+	f, outlets := r.feedLocked(), maps.Clone(r.outlets)
+	r.mu.Unlock()
+	if r.shard != nil {
+		s.Shards = append(s.Shards, r.shard.Name)
+	} else {
+		s.Ready = f == nil || f.source == nil || f.ready.Load()
+	}
+	if f != nil {
+		if trouble := f.trouble.Load(); trouble != nil {
+			s.Troubles["from"] = *trouble
+		}
+	}
+	for name, o := range outlets {
+		if trouble := o.trouble.Load(); trouble != nil {
+			s.Troubles[name] = *trouble
+		}
+	}
+}
+
+// Backlogs visits each key of a route that has unfinished messages. The visit must be quick.
+func (h *Host) Backlogs(route string, visit func(exchange.Backlog)) {
+	if r := h.current.Load().routes[route]; r != nil {
+		for _, each := range r.copies() {
+			each.lanes.Inspect(visit)
+		}
+	}
+}
+
+// Quiet reports whether nothing can happen until the clock moves or a source submits something. Work moves
+// on while this looks, so only the same answer twice, with the same counts, can be trusted.
+func (h *Host) Quiet() bool {
+	quiet := true
+	for _, r := range h.current.Load().routes {
+		waiting := 0
+		r.lanes.Inspect(func(b exchange.Backlog) {
+			quiet = quiet && b.Due.After(r.clock.Now())
+			waiting += b.Items
+		})
+		// Flushing waits out a commit that is under way, which may yet schedule a timer.
+		quiet = quiet && r.ledger.flush() == nil && !r.timers.isBusy() && r.undelivered.Load().Count == 0
+		unsettled := r.internal.unsettled.Load() + r.handedOver.unsettled.Load()
+		r.mu.Lock()
+		for _, f := range r.feeds {
+			unsettled += f.unsettled.Load()
+		}
+		r.mu.Unlock()
+		quiet = quiet && (unsettled <= int64(waiting) || r.sleepers.Load() > 0)
+	}
+	return quiet
+}

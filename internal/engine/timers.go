@@ -1,0 +1,181 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/layout"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// A firing is the call for a timer that was due.
+type firing struct {
+	layout.Cell
+	due      uint64
+	replayed bool // from a dead letter; the timer itself is long gone
+}
+
+// takeTimer ends the job's timer as part of the attempt, and returns its module's stage. It returns -1 if
+// an earlier message of the key has changed the timer since it was found due, or if the module is gone.
+func (a *attempt) takeTimer() (stage int, err error) {
+	timer := a.job.timer
+	if !timer.replayed {
+		d, err := a.state.draft(layout.Timer, timer.Cell)
+		if err != nil || !d.present || d.stamp != timer.due {
+			return -1, err
+		}
+		d.content, d.written = content{}, true
+	}
+	return a.program.stageOf(timer.Module), nil
+}
+
+// timers finds the timers that are due in the store, so there can be more of them than memory would hold,
+// and queues a call for each behind its key's messages. That call's commit removes the timer.
+type timers struct {
+	route *route
+	order plugs.Space
+	woken chan struct{}
+
+	mu     sync.Mutex
+	next   uint64          // no timer that has not been queued is due before this
+	queued map[string]bool // by place in the order
+	disarm func() bool
+	busy   bool // woken or scanning
+}
+
+const never = math.MaxUint64
+
+// scheduled says that a timer was stored with that due time, if it is not zero.
+func (t *timers) scheduled(due uint64) {
+	if due == 0 {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if due < t.next {
+		if t.next = due; t.disarm != nil {
+			t.disarm()
+		}
+		clock := t.route.clock
+		if wait := time.UnixMilli(int64(due)).Sub(clock.Now()); wait > 0 {
+			t.disarm = clock.AfterFunc(wait, t.wake)
+		} else {
+			t.wakeLocked()
+		}
+	}
+}
+
+func (t *timers) wake() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.wakeLocked()
+}
+
+func (t *timers) wakeLocked() {
+	t.busy = true
+	select {
+	case t.woken <- struct{}{}:
+	default:
+	}
+}
+
+func (t *timers) run(ctx context.Context, f *feed) {
+	for {
+		select {
+		case <-t.woken:
+			t.fire(ctx, f, uint64(t.route.clock.Now().UnixMilli()))
+		case <-ctx.Done():
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			if t.disarm != nil {
+				t.disarm()
+			}
+			return
+		}
+	}
+}
+
+// fire queues the timers that are due by then.
+func (t *timers) fire(ctx context.Context, f *feed, by uint64) {
+	t.mu.Lock()
+	from := t.next
+	t.next = never
+	t.mu.Unlock()
+
+	const atATime = 256
+	var places []string
+	var jobs []*job
+	submit := func() {
+		f.submitErrands(ctx, &timerReceipt{t, places}, jobs...)
+		places, jobs = nil, nil
+	}
+	var later uint64
+	var damaged error
+	err := t.order.Scan(t.order.Key(layout.Number(from)), t.order.End(), func(key, _ []byte) bool {
+		place := bytes.Clone(key[len(t.order.Prefix):])
+		timer, err := readFiring(place)
+		if damaged = err; err != nil {
+			return false
+		}
+		if timer.due > by {
+			later = timer.due
+			return false
+		}
+		if t.claim(string(place)) {
+			places, jobs = append(places, string(place)), append(jobs, errandJob(timer.Key, &errand{timer: timer}))
+		}
+		if len(jobs) == atATime {
+			submit()
+		}
+		return ctx.Err() == nil
+	})
+	if err = errors.Join(err, damaged); err != nil {
+		t.route.fail(err)
+	}
+	submit()
+	t.scheduled(later)
+	t.mu.Lock()
+	t.busy = len(t.woken) > 0
+	t.mu.Unlock()
+}
+
+func readFiring(place []byte) (*firing, error) {
+	due, name, err := layout.CutNumber(place)
+	if err != nil {
+		return nil, err
+	}
+	cell, err := layout.ReadCell(name)
+	return &firing{Cell: cell, due: due}, err
+}
+
+func (t *timers) claim(place string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	fresh := !t.queued[place]
+	t.queued[place] = true
+	return fresh
+}
+
+func (t *timers) isBusy() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.busy
+}
+
+type timerReceipt struct {
+	timers *timers
+	places []string
+}
+
+func (*timerReceipt) Record(int, *connector.Result, *plugs.Writes) bool { return false }
+
+func (r *timerReceipt) Settle(index int, _ *connector.Result) {
+	r.timers.mu.Lock()
+	defer r.timers.mu.Unlock()
+	delete(r.timers.queued, r.places[index])
+}

@@ -1,0 +1,102 @@
+// Package layout says where in the store a route keeps what, and in what form. All of it is part of
+// store.Format.
+//
+// A route's keys are its name, a zero byte, and then one of these rows. ‹x› is x after its length, and
+// numbers are big-endian, so that they sort.
+//
+//	s module 0 ‹key› name       a state value: when it was written, in Unix ms (8 bytes), and its bytes
+//	a module 0 ‹key› name       a timer: when it is due, in Unix ms (8 bytes)
+//	t due module 0 ‹key› name   the same timer, in the order in which timers are due
+//	w ‹stage› …                 the marks of a dedup stage; see package window
+//	o sink 0 position           output that is still to be delivered: its count (uvarint), then ‹key› and
+//	                            a message record for each
+//	k sink                      the position of that sink's next output, and the name of that sequence
+//	m sink                      where that sink stands; see connector.Resumer
+//	p stream                    the finished positions of a stream; see Progress
+//	q ‹stream› position part    a finished part of an input that prepare split, while others are not
+//	x id                        a dead letter; see Letter
+//	r id                        a dead letter that is to be replayed
+//	n module                    a module that the route is known to have; the empty name is the route
+//	c …                         the source's own
+package layout
+
+import (
+	"bytes"
+	"encoding/binary"
+	"time"
+
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// A Row is a sort of thing that a route stores.
+type Row byte
+
+// The rows.
+const (
+	State      Row = 's'
+	Timer      Row = 'a'
+	TimerOrder Row = 't'
+	Window     Row = 'w'
+	Outbox     Row = 'o'
+	OutboxNext Row = 'k'
+	SinkMark   Row = 'm'
+	Stream     Row = 'p'
+	Part       Row = 'q'
+	Dead       Row = 'x'
+	Replay     Row = 'r'
+	Known      Row = 'n'
+	Source     Row = 'c'
+)
+
+// A Route is the space of a route, or of one shard of it.
+type Route struct{ plugs.Space }
+
+// RouteIn returns the space of the route of that name.
+func RouteIn(store plugs.Store, name string) Route {
+	return Route{plugs.Space{Store: store, Prefix: append([]byte(name), 0)}}
+}
+
+// Rows returns the space of one sort of row.
+func (r Route) Rows(row Row) plugs.Space { return r.Within([]byte{byte(row)}) }
+
+// Of returns the space of the rows that belong to one module or sink.
+func (r Route) Of(row Row, name string) plugs.Space {
+	return r.Within([]byte{byte(row)}, []byte(name), []byte{0})
+}
+
+// A Cell names one state value or timer.
+type Cell struct {
+	Module    string
+	Key, Name []byte
+}
+
+// Append appends the cell as it follows the row in a key.
+func (c Cell) Append(dst []byte) []byte {
+	return append(plugs.AppendSized(append(append(dst, c.Module...), 0), c.Key), c.Name...)
+}
+
+// ReadCell reads what Cell.Append wrote. The result points into data.
+func ReadCell(data []byte) (Cell, error) {
+	module, rest, _ := bytes.Cut(data, []byte{0})
+	key, name := plugs.CutSized(rest)
+	if name == nil {
+		return Cell{}, plugs.ErrBadRecord
+	}
+	return Cell{string(module), key, name}, nil
+}
+
+// Number returns the 8 bytes of a position, or of a time in Unix milliseconds.
+func Number(n uint64) []byte { return binary.BigEndian.AppendUint64(make([]byte, 0, 8), n) }
+
+// CutNumber splits off a leading Number.
+func CutNumber(data []byte) (n uint64, rest []byte, err error) {
+	if len(data) < 8 {
+		return 0, nil, plugs.ErrBadRecord
+	}
+	return binary.BigEndian.Uint64(data), data[8:], nil
+}
+
+// Expired reports whether a state value that was written at that time has outlived its TTL, if it has one.
+func Expired(written uint64, ttl time.Duration, now time.Time) bool {
+	return ttl > 0 && now.Sub(time.UnixMilli(int64(written))) >= ttl
+}
