@@ -1,0 +1,95 @@
+package rig
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+)
+
+// HostCommand returns the command that runs a TOML file.
+func (r *Rig) HostCommand(file string) *exec.Cmd {
+	command := exec.Command(r.Host, "run", "--quiet", file)
+	if r.Profile != "" {
+		command.Args = append(command.Args, "--cpu-profile", r.Profile)
+	}
+	command.Env = os.Environ()
+	return command
+}
+
+// BentoCommand returns the command that runs Bento on a file, with the collector at Bento's best setting.
+func (r *Rig) BentoCommand(file string, env ...string) (*exec.Cmd, error) {
+	if r.Bento == "" {
+		return nil, NoBento
+	}
+	command := exec.Command(r.Bento, "-c", file)
+	command.Env = append(append(os.Environ(), "GOGC=400"), env...)
+	return command, nil
+}
+
+// A Process is a command that is being measured.
+type Process struct {
+	command *exec.Cmd
+	stderr  bytes.Buffer
+	began   time.Time
+	exited  chan struct{}
+	peak    chan int64
+}
+
+// Start starts a command.
+func Start(command *exec.Cmd) (*Process, error) {
+	p := &Process{command: command, began: time.Now(), exited: make(chan struct{}), peak: make(chan int64, 1)}
+	command.Stderr = &p.stderr
+	if err := command.Start(); err != nil {
+		return nil, err
+	}
+	go p.watchMemory()
+	return p, nil
+}
+
+// watchMemory reads Linux's high-water mark. The one in rusage would include this process's own, which
+// a child inherits.
+func (p *Process) watchMemory() {
+	var kib int64
+	for ticks := time.Tick(10 * time.Millisecond); ; {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.command.Process.Pid))
+		if _, rest, found := bytes.Cut(status, []byte("VmHWM:")); found {
+			_, _ = fmt.Sscan(string(rest), &kib)
+		}
+		select {
+		case <-p.exited:
+			p.peak <- kib << 10
+			return
+		case <-ticks:
+		}
+	}
+}
+
+// Wait waits for the process to end, and returns its time from the start, its CPU and its peak memory.
+func (p *Process) Wait() (Result, error) {
+	err := p.command.Wait()
+	wall := time.Since(p.began)
+	close(p.exited)
+	if err != nil {
+		return Result{}, fmt.Errorf("%s: %w\n%.2000s", p.command.Path, err, &p.stderr)
+	}
+	state := p.command.ProcessState
+	return Result{Wall: wall, CPU: state.UserTime() + state.SystemTime(), Peak: <-p.peak}, nil
+}
+
+// Stop is Wait for a process that does not end by itself.
+func (p *Process) Stop() (Result, error) {
+	_ = p.command.Process.Signal(syscall.SIGTERM) // Wait tells if it had ended already
+	return p.Wait()
+}
+
+// Run runs a command to its end.
+func Run(command *exec.Cmd) (Result, error) {
+	p, err := Start(command)
+	if err != nil {
+		return Result{}, err
+	}
+	return p.Wait()
+}
