@@ -1,0 +1,160 @@
+package connectortest
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/pluglane/pluglane/internal/testenv"
+)
+
+// patience is how long anything may take on a machine that is busy with other tests.
+const patience = 90 * time.Second
+
+// Eventually waits for a condition, which returns why it does not hold yet.
+func Eventually(t testing.TB, condition func() error) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
+		err := condition()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("after %s: %v", patience, err)
+		}
+	}
+}
+
+// A Host is a process of the built binary.
+type Host struct {
+	t       testing.TB
+	process *exec.Cmd
+	ended   chan struct{}
+	log     lockedBuffer
+}
+
+// StartHost runs a TOML file in dir, which keeps the data from one host to the next. The file may use the
+// modules balance, which sums body.amount into body.balance, and flaky, which fails until attempt body.tries.
+func StartHost(t testing.TB, dir, file string) *Host {
+	t.Helper()
+	for name, path := range map[string]string{
+		"balance": testenv.Path("plugins", "examples", "balance", "balance.wasm"),
+		"flaky":   testenv.Path("internal", "connector", "connectortest", "testdata", "flaky.wasm"),
+	} {
+		if strings.Contains(file, strconv.Quote(name)) {
+			file += "\n[module." + name + "]\npath = '" + path + "'\n"
+		}
+	}
+	if err := os.WriteFile(filepath.Join(dir, "exchange.toml"), []byte(file), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	h := &Host{t: t, process: exec.Command(testenv.Host(t), "run"), ended: make(chan struct{})}
+	h.process.Dir, h.process.Stdout, h.process.Stderr = dir, &h.log, &h.log
+	if err := h.process.Start(); err != nil {
+		t.Fatal(err)
+	}
+	go func() {
+		defer close(h.ended)
+		_ = h.process.Wait() // Wait reads the status
+	}()
+	t.Cleanup(func() {
+		if h.Kill(); t.Failed() {
+			t.Logf("the host wrote:\n%.8000s", h.Log())
+		}
+	})
+	return h
+}
+
+// Log returns what the host has written to stdout and stderr.
+func (h *Host) Log() string { return h.log.String() }
+
+// AwaitLog waits until the host has written the text.
+func (h *Host) AwaitLog(text string) {
+	h.t.Helper()
+	Eventually(h.t, func() error {
+		ended := h.hasEnded()
+		if strings.Contains(h.Log(), text) {
+			return nil
+		}
+		if ended {
+			h.t.Fatalf("the host ended without writing %q", text)
+		}
+		return fmt.Errorf("the host has not written %q", text)
+	})
+}
+
+func (h *Host) hasEnded() bool {
+	select {
+	case <-h.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+// Signal sends a signal, unless the host has ended.
+func (h *Host) Signal(signal os.Signal) { _ = h.process.Process.Signal(signal) }
+
+// Kill ends the host as kill -9 does.
+func (h *Host) Kill() {
+	h.Signal(os.Kill)
+	<-h.ended
+}
+
+// Wait returns the exit status.
+func (h *Host) Wait() int {
+	h.t.Helper()
+	select {
+	case <-h.ended:
+	case <-time.After(patience):
+		h.t.Fatalf("the host has not ended after %s", patience)
+	}
+	return h.process.ProcessState.ExitCode()
+}
+
+var countInSummary = regexp.MustCompile(`(?:: |, )(read|delivered|dropped|duplicate|failed|left)[a-z ]* (\d+)`)
+
+// Stop sends SIGTERM, checks that the stop is clean and that the summary adds up, and returns its counts.
+func (h *Host) Stop() map[string]int {
+	h.t.Helper()
+	h.Signal(syscall.SIGTERM)
+	if status := h.Wait(); status != 0 {
+		h.t.Fatalf("the host stopped with status %d", status)
+	}
+	counts, sum := map[string]int{}, 0
+	for _, match := range countInSummary.FindAllStringSubmatch(h.Log(), -1) {
+		count, _ := strconv.Atoi(match[2])
+		counts[match[1]] += count
+		sum += count
+	}
+	if len(counts) == 0 || sum != 2*counts["read"] {
+		h.t.Fatalf("the outcomes do not add up to the count read: %v", counts)
+	}
+	return counts
+}
+
+type lockedBuffer struct {
+	mu     sync.Mutex
+	buffer bytes.Buffer
+}
+
+func (b *lockedBuffer) Write(data []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buffer.Write(data)
+}
+
+func (b *lockedBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buffer.String()
+}
