@@ -2,4 +2,4 @@ package main
 
 import "github.com/spf13/cobra"
 
-func authorCommands() []*cobra.Command { return nil }
+func authorCommands() []*cobra.Command { return []*cobra.Command{testCommand()} }

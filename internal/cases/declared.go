@@ -1,0 +1,64 @@
+package cases
+
+import (
+	"slices"
+
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/settings"
+)
+
+// declaredKinds returns kinds whose tables are read as ever, and keep what a stand-in needs to know.
+func declaredKinds(kinds []connector.Kind, unset []string) []connector.Kind {
+	declared := slices.Clone(kinds)
+	for i, kind := range kinds {
+		if kind.Source != nil {
+			declared[i].Source = func() connector.SourceSettings {
+				source := kind.Source()
+				return &declaredSource{source, declaration{kind: kind.Name, real: source, unset: unset}}
+			}
+		}
+		if kind.Sink != nil {
+			declared[i].Sink = func() connector.SinkSettings {
+				sink := kind.Sink()
+				return &declaredSink{sink, declaration{kind: kind.Name, real: sink, unset: unset}}
+			}
+		}
+	}
+	return declared
+}
+
+// A declaration is a source's or a sink's table.
+type declaration struct {
+	kind, format string
+	real         any
+	unset        []string
+}
+
+// BindSettings overlooks the faults of a table that uses a variable which is not set: the stand-in for a URL,
+// say, is no URL.
+func (d *declaration) BindSettings(binder *settings.Binder, path string, value any) {
+	if slices.ContainsFunc(variablesIn(value), func(name string) bool { return slices.Contains(d.unset, name) }) {
+		binder = &settings.Binder{Dir: binder.Dir}
+	}
+	binder.Bind(path, value, d.real)
+	if format, given := value.(map[string]any)["format"]; given {
+		new(settings.Binder).Bind(path, format, &d.format)
+	}
+}
+
+// byLine reports whether the kind reads or writes files or the standard streams.
+func (d *declaration) byLine() bool {
+	return slices.Contains([]string{"file", "stdin", "stdout", "stderr"}, d.kind)
+}
+
+type declaredSource struct {
+	connector.SourceSettings
+	declaration
+}
+
+func (*declaredSource) FedBy(connector.SinkSettings) bool { return false }
+
+type declaredSink struct {
+	connector.SinkSettings
+	declaration
+}

@@ -1,0 +1,156 @@
+package cases
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pluglane/pluglane/internal/config"
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/settings"
+)
+
+// A Suite is a file with its cases.
+type Suite struct {
+	Config *config.File
+	Cases  []Case
+}
+
+const suffix = ".test.toml"
+
+// Paths returns the names of a file and of its cases, given either.
+func Paths(either string) (file, cases string) {
+	if name, isCases := strings.CutSuffix(either, suffix); isCases {
+		return name + ".toml", either
+	}
+	return either, strings.TrimSuffix(either, ".toml") + suffix
+}
+
+// Load reads a file and its cases. It sets the process's environment to what the cases ask for.
+func Load(filePath, casesPath string, kinds []connector.Kind) (*Suite, error) {
+	content, binder, err := settings.Open(casesPath)
+	if err != nil {
+		return nil, err
+	}
+	var cases File
+	binder.Literal = true // bodies may hold ${
+	binder.Bind("", content, &cases)
+	for _, name := range sortedKeys(cases.Env) {
+		if err := os.Setenv(name, string(cases.Env[name])); err != nil {
+			binder.Addf(settings.Join("env", name), "cannot be the name and the value of an environment variable")
+		}
+	}
+	file, err := loadUnderTest(filePath, kinds)
+	if err != nil {
+		return nil, errors.Join(err, binder.Err())
+	}
+	for i := range cases.Cases {
+		c, path := &cases.Cases[i], fmt.Sprintf("case[%d]", i)
+		if c.Name != "" && slices.ContainsFunc(cases.Cases[:i], func(other Case) bool { return other.Name == c.Name }) {
+			binder.Addf(path+".name", "an earlier case is called %q too", c.Name)
+		}
+		c.check(&binder.Problems, path, file)
+	}
+	if err := binder.Err(); err != nil {
+		return nil, err
+	}
+	return &Suite{file, cases.Cases}, nil
+}
+
+// check finds what the case names and the file does not have.
+func (c *Case) check(problems *settings.Problems, path string, file *config.File) {
+	checkRoute := func(path, name string) {
+		if name != "" && file.Routes[name] == nil {
+			problems.Addf(path+".route", "there is no route %q; %s", name, settings.Suggest(name, sortedKeys(file.Routes)))
+		}
+	}
+	if checkRoute(path, c.Route); c.Route == "" {
+		sourced := slices.DeleteFunc(sortedKeys(file.Routes), func(name string) bool { return file.Routes[name].From == nil })
+		if c.Route = sourced[0]; len(sourced) > 1 {
+			problems.Addf(path+".route", "is missing; name the route that gets the inputs, of: %s", strings.Join(sourced, ", "))
+		}
+	}
+	checkState := func(path string, state State) {
+		for _, name := range sortedKeys(state) {
+			if _, _, err := c.owner(file, name); err != nil {
+				problems.Addf(settings.Join(path, name), "%v", err)
+			}
+		}
+	}
+	checkState(path+".state", c.State)
+	checkState(path+".expect_state", c.ExpectState)
+	var destinations []string
+	for _, route := range file.Routes {
+		destinations = append(destinations, sortedKeys(route.Destinations)...)
+	}
+	for i, output := range c.Outputs {
+		path := fmt.Sprintf("%s.output[%d]", path, i)
+		if checkRoute(path, output.Route); output.Destination != "" && !slices.Contains(destinations, output.Destination) {
+			problems.Addf(path+".destination", "there is no destination %q; %s", output.Destination, settings.Suggest(output.Destination, destinations))
+		}
+	}
+	for i, failure := range c.Failures {
+		checkRoute(fmt.Sprintf("%s.failure[%d]", path, i), failure.Route)
+	}
+}
+
+// owner resolves MODULE or ROUTE/MODULE in a table of state.
+func (c *Case) owner(file *config.File, name string) (route, module string, err error) {
+	var owners, known []string
+	for _, route := range file.Order {
+		for _, stage := range route.Stages {
+			if stage.Builtin != nil || route.Unordered {
+				continue
+			}
+			full := route.Name + "/" + stage.Name
+			if full == name || stage.Name == name && route.Name == c.Route {
+				return route.Name, stage.Name, nil
+			}
+			if stage.Name == name && !slices.Contains(owners, route.Name) {
+				owners = append(owners, route.Name)
+			}
+			if !slices.Contains(known, stage.Name) {
+				known = append(known, stage.Name)
+			}
+		}
+	}
+	switch len(owners) {
+	case 0:
+		return "", "", fmt.Errorf("no route has state for a module %q; %s", name, settings.Suggest(name, known))
+	case 1:
+		return owners[0], name, nil
+	}
+	return "", "", fmt.Errorf("the routes %s each have state for this module; write \"ROUTE/%s\"", strings.Join(owners, ", "), name)
+}
+
+var requiredVariable = regexp.MustCompile(`\$\{(\w+)\}`)
+
+func variablesIn(content any) (names []string) {
+	for _, match := range requiredVariable.FindAllStringSubmatch(fmt.Sprint(content), -1) {
+		names = append(names, match[1])
+	}
+	return names
+}
+
+// loadUnderTest reads a file as a run does, but that a variable which is not set stands for its own name, so
+// that tests need no secrets.
+func loadUnderTest(path string, kinds []connector.Kind) (*config.File, error) {
+	content, _, err := settings.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	var unset []string
+	for _, name := range variablesIn(content) {
+		if _, set := os.LookupEnv(name); !set {
+			if err := os.Setenv(name, name); err != nil {
+				return nil, err
+			}
+			defer os.Unsetenv(name)
+			unset = append(unset, name)
+		}
+	}
+	return config.Load(path, declaredKinds(kinds, unset))
+}
