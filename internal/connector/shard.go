@@ -12,6 +12,9 @@ type Shard struct {
 	Source Source
 	// Owns reports whether the state of a key is in this shard.
 	Owns func(key []byte) bool
+	// Check, if set, is shown each key as it is read, with the message as it arrived. An error fails the
+	// message, whose state would be in another shard.
+	Check func(key []byte, arrived *plugs.Message) error
 	// Adopt may return a sink to stand in for one of the route's. The committer itself sends to that one,
 	// just before the Apply with sync, so that both can be one transaction; nothing is stored for it.
 	// An error from its Send fails the copy.

@@ -3,7 +3,11 @@ package engine
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
+	"time"
 
+	"github.com/pluglane/pluglane/internal/config"
 	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/internal/layout"
 )
@@ -14,6 +18,7 @@ func (f *feed) RunShard(ctx context.Context, shard connector.Shard) error {
 	r := parent.host.newRoute(ctx, parent.name, layout.Route{Space: shard.Space})
 	r.shard, r.counts, r.logger = &shard, parent.counts, parent.logger.With("shard", shard.Name)
 	if err := parent.addShard(r); err != nil {
+		r.stop(err)
 		return err
 	}
 	<-r.stopping.Done()
@@ -34,6 +39,9 @@ func (r *route) addShard(shard *route) error {
 	r.host.programs.Lock()
 	defer r.host.programs.Unlock()
 	running := r.program.Load()
+	if running.From == nil {
+		return errStopped // a reload has taken the source away
+	}
 	p, err := shard.newProgram(running.plan, r.host.current.Load().routes)
 	if err != nil {
 		return err
@@ -57,4 +65,43 @@ func (r *route) copies() []*route {
 		copies = append(copies, shard)
 	}
 	return copies
+}
+
+// AwaitOutput waits until the sinks have all the output that is committed by now, or ctx ends.
+func (f *feed) AwaitOutput(ctx context.Context) error {
+	r := f.route
+	r.mu.Lock()
+	outlets := maps.Clone(r.outlets)
+	r.mu.Unlock()
+	letters := outlets[config.SinkDeadLetter]
+	delete(outlets, config.SinkDeadLetter)
+	if err := r.awaitOutlets(ctx, slices.Collect(maps.Values(outlets))...); err != nil || letters == nil {
+		return err
+	}
+	// Dead letters go last, as the other sinks may add to them.
+	return r.awaitOutlets(ctx, letters)
+}
+
+// awaitOutlets watches the outbox, which also holds what a route that is fed has taken but not finished.
+func (r *route) awaitOutlets(ctx context.Context, outlets ...*outlet) error {
+	ends := make([][]byte, len(outlets))
+	err := r.ledger.do(func(*group) {
+		for i, o := range outlets {
+			ends[i] = o.outbox.Key(layout.Number(o.next))
+		}
+	})
+	for i := 0; err == nil && i < len(outlets); {
+		waiting := false
+		err = r.space.Scan(outlets[i].outbox.Prefix, ends[i], func(_, _ []byte) bool { waiting = true; return false })
+		if !waiting {
+			i++
+			continue
+		}
+		select {
+		case <-time.After(20 * time.Millisecond):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return err
 }
