@@ -11,11 +11,14 @@ import (
 	"github.com/pluglane/pluglane/plugs"
 )
 
+// ExtismModule is the import module of Extism plugins.
+const ExtismModule = "extism:host/env"
+
 // Extism is the convention of Extism plugins: the input is the body, the output the new body, and vars
 // are the key's state.
 var Extism = &Kind{
 	Name: "extism",
-	Imports: map[string]Imports{"extism:host/env": {
+	Imports: map[string]Imports{ExtismModule: {
 		"alloc":         {"(i64) -> i64", func(s *Session, a []uint64) { a[0] = s.alloc(a[0]) }},
 		"free":          {"(i64)", func(s *Session, a []uint64) { s.free(a[0]) }},
 		"length":        {"(i64) -> i64", extismLength},
@@ -31,7 +34,7 @@ var Extism = &Kind{
 		"input_length":   {"() -> i64", func(s *Session, a []uint64) { a[0] = s.extism.input.length }},
 		"input_load_u8":  {"(i64) -> i32", func(s *Session, a []uint64) { a[0] = uint64(s.extism.inputAt(a[0], 1)[0]) }},
 		"input_load_u64": {"(i64) -> i64", func(s *Session, a []uint64) { a[0] = le.Uint64(s.extism.inputAt(a[0], 8)) }},
-		"input_set":      {"(i64, i64)", func(s *Session, a []uint64) { s.extism.input = s.extism.span(a[0], a[1]) }},
+		"input_set":      {"(i64, i64)", func(s *Session, a []uint64) { s.extism.setInput(s.extism.span(a[0], a[1])) }},
 		"output_set":     {"(i64, i64)", func(s *Session, a []uint64) { s.extism.output = s.extism.span(a[0], a[1]) }},
 		"output_offset":  {"() -> i64", func(s *Session, a []uint64) { a[0] = s.extism.output.offset }},
 		"output_length":  {"() -> i64", func(s *Session, a []uint64) { a[0] = s.extism.output.length }},
@@ -68,17 +71,15 @@ func startExtism(s *Session) error {
 	if haskell := s.guest.Function("hs_init", "(i32, i32)"); haskell != nil && err == nil {
 		err = haskell(make([]uint64, 2))
 	}
-	s.extism.release()
 	return err
 }
 
 func runExtism(s *Session) (plugs.Verdict, error) {
 	e, body := &s.extism, s.message.Body()
-	defer e.release()
-	if !s.hasRoom(uint64(len(body))) {
+	if e.reset(); !s.makeRoom(uint64(len(body))) {
 		return plugs.Reject, s.outOfMemory()
 	}
-	e.input = span{e.alloc(uint64(len(body))), uint64(len(body))}
+	e.setInput(span{e.alloc(uint64(len(body))), uint64(len(body))})
 	copy(e.bytes(e.input), body)
 	result, err := s.callEntry()
 	switch {

@@ -7,7 +7,7 @@ import (
 
 // extismState is the memory, outside the guest's own, through which an Extism plugin passes all data.
 // A handle is an offset into it, and zero is none. Blocks are taken from the end, which moves back when
-// the last of them are freed. Everything is freed after each call.
+// the last of them are freed. Everything is freed before each call.
 type extismState struct {
 	data          []byte
 	blocks        []extismBlock // by offset
@@ -25,15 +25,30 @@ type extismBlock struct {
 // blockGap comes before each block. It keeps handles from zero and pays for the block's entry.
 const blockGap = 32
 
-func (e *extismState) reset() {
-	*e = extismState{data: e.data[:0], blocks: e.blocks[:0]}
+// The gap before the first block holds these numbers, of 64 bits each, so that the runtime can serve
+// loads and stores with no call into Go. The host never reads them back.
+const (
+	ArenaSizeAt = 8 * iota
+	ArenaInputOffsetAt
+	ArenaInputLengthAt
+)
+
+func (e *extismState) publish() {
+	if header := e.data[:cap(e.data)]; len(header) >= blockGap {
+		le.PutUint64(header[ArenaSizeAt:], uint64(len(e.data)))
+		le.PutUint64(header[ArenaInputOffsetAt:], e.input.offset)
+		le.PutUint64(header[ArenaInputLengthAt:], e.input.length)
+	}
 }
 
-// release is reset that also gives up the memory of an unusually large call.
-func (e *extismState) release() {
-	if e.reset(); cap(e.data) > 1<<20 {
-		e.data, e.blocks = nil, nil
-	}
+func (e *extismState) reset() {
+	*e = extismState{data: e.data[:0], blocks: e.blocks[:0]}
+	e.publish()
+}
+
+func (e *extismState) setInput(input span) {
+	e.input = input
+	e.publish()
 }
 
 // next is the offset that the next block will have.
@@ -48,18 +63,17 @@ func (e *extismState) next() uint64 {
 // padded leaves room for a plugin that moves the last bytes of a block as a whole word.
 func padded(length uint64) uint64 { return (length + 7) &^ 7 }
 
+// alloc follows makeRoom.
 func (e *extismState) alloc(length uint64) uint64 {
 	if length == 0 {
 		return 0
 	}
 	offset := e.next()
 	if end := int(offset + padded(length)); end > len(e.data) {
-		if end > cap(e.data) {
-			e.data = append(make([]byte, 0, max(end, 2*cap(e.data))), e.data...)
-		}
 		used := len(e.data)
 		e.data = e.data[:end]
 		clear(e.data[used:])
+		e.publish()
 	}
 	e.blocks = append(e.blocks, extismBlock{offset: uint32(offset), length: uint32(length)})
 	return offset
@@ -108,13 +122,21 @@ func (e *extismState) inputAt(index, length uint64) []byte {
 	return e.at(e.input.offset+index, length)
 }
 
-func (s *Session) hasRoom(length uint64) bool {
-	limit := uint64(s.settings.Memory)
-	return length <= limit && s.extism.next()+length <= limit
+// makeRoom reports whether the arena can hold a further block.
+func (s *Session) makeRoom(length uint64) bool {
+	e, limit := &s.extism, uint64(s.settings.Memory)
+	end := e.next() + padded(length)
+	if length > limit || end > limit {
+		return false
+	}
+	if int(end) > cap(e.data) {
+		e.data = s.guest.Arena(int(end))[:len(e.data)]
+	}
+	return int(end) <= cap(e.data)
 }
 
 func (s *Session) alloc(length uint64) uint64 {
-	if !s.hasRoom(length) {
+	if !s.makeRoom(length) {
 		panic(s.outOfMemory())
 	}
 	s.Spend(int(length))

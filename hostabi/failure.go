@@ -1,7 +1,6 @@
 package hostabi
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 )
@@ -26,9 +25,6 @@ func (t *Trap) Error() string {
 }
 
 func (t *Trap) Unwrap() error { return t.Cause }
-
-// ErrArenaFull is wrapped by the error for a guest that has had the host hold too much memory for it.
-var ErrArenaFull = errors.New("the module ran out of memory")
 
 // A misuse is a call that would be as wrong on another attempt, so it rejects the message.
 type misuse struct{ error }

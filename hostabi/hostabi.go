@@ -15,6 +15,9 @@ import (
 type Guest interface {
 	// Memory returns all of the guest's memory. The slice is valid until guest code next runs.
 	Memory() []byte
+	// Arena returns the memory that an Extism plugin has beside its own, grown to size if the memory
+	// limit allows. It never moves.
+	Arena(size int) []byte
 	// Function returns the exported function, or nil if there is none of that name and signature.
 	Function(name, signature string) Function
 }

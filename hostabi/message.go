@@ -22,7 +22,12 @@ func (s *Session) setBody(body []byte) error {
 		return limits.TooLarge(len(body))
 	}
 	s.copying(len(body))
-	s.message.SetBody(append(s.message.Buffer(len(body)), body...))
+	copied := s.message.Buffer(len(body))
+	for ; len(body) > workPerReading; body = body[workPerReading:] {
+		copied = append(copied, body[:workPerReading]...)
+		s.CheckTime()
+	}
+	s.message.SetBody(append(copied, body...))
 	return nil
 }
 

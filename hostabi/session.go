@@ -153,5 +153,5 @@ func (s *Session) view(pointer, length uint64) []byte {
 }
 
 func (s *Session) outOfMemory() error {
-	return fmt.Errorf("%w: the host holds more than %s for it (%s.memory)", ErrArenaFull, s.settings.Memory, s.settings.Table)
+	return fmt.Errorf("the module ran out of memory: the host would hold more than %s for it (%s.memory)", s.settings.Memory, s.settings.Table)
 }

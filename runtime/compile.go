@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	goruntime "runtime"
+	"slices"
 
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
@@ -20,6 +21,7 @@ type code struct {
 	engine   wazero.Runtime
 	cache    wazero.CompilationCache
 	compiled wazero.CompiledModule
+	arena    wazero.CompiledModule // see arenaModule
 }
 
 func (c *code) close() {
@@ -93,7 +95,13 @@ func (c *code) link(ctx context.Context, decoded *wasm.Module, kind *hostabi.Kin
 	for i, hook := range meter.Hooks {
 		add(meter.Module, hook.Name, hook.Type, hooks[i])
 	}
-	for _, entry := range decoded.Imports {
+	imports := decoded.Imports
+	if kind == hostabi.Extism {
+		arena := assembleArenaModule()
+		imports = slices.Concat(imports, arena.Imports)
+		c.arena, err = c.engine.CompileModule(ctx, arena.Encode())
+	}
+	for _, entry := range imports {
 		function := offered(kind, entry.Module)[entry.Name]
 		add(entry.Module, entry.Name, function.Signature, hostFunc(function.Call))
 	}

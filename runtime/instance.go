@@ -13,16 +13,17 @@ import (
 	"github.com/tetratelabs/wazero/experimental"
 
 	"github.com/pluglane/pluglane/hostabi"
+	"github.com/pluglane/pluglane/plugs"
 	"github.com/pluglane/pluglane/runtime/internal/meter"
 )
 
 // An instance is a running module. It is the [hostabi.Guest] of its session. It is also the context of
 // its calls, an empty one, which is the quickest way for a host function to find it.
 type instance struct {
+	sandbox
 	module       *Module
-	guest        api.Module
 	session      *hostabi.Session
-	memory       memory
+	arena        sandbox         // of an Extism plugin
 	stacks       []reflect.Value // of the functions that the host calls
 	ticked       bool            // since the stacks were last checked outside a tick
 	tableRefused bool
@@ -30,6 +31,30 @@ type instance struct {
 
 // instanceConfig runs nothing by itself. Without a source of randomness wazero would seed one each time.
 var instanceConfig = wazero.NewModuleConfig().WithName("").WithStartFunctions().WithRandSource(rand.Reader)
+
+// A sandbox is an instantiated module with its memory.
+type sandbox struct {
+	guest  api.Module
+	memory memory
+}
+
+func (s *sandbox) open(ctx context.Context, engine wazero.Runtime, compiled wazero.CompiledModule, initial, limit plugs.Size) error {
+	if err := s.memory.open(initial, limit); err != nil {
+		return err
+	}
+	guest, err := engine.InstantiateModule(experimental.WithMemoryAllocator(ctx, &s.memory), compiled, instanceConfig)
+	if err == nil {
+		s.guest = guest
+	}
+	return err
+}
+
+func (s *sandbox) close() {
+	if s.guest != nil {
+		s.guest.Close(context.Background())
+	}
+	s.memory.close()
+}
 
 func (m *Module) newInstance(logger *slog.Logger) (*instance, error) {
 	in := &instance{module: m}
@@ -41,27 +66,22 @@ func (m *Module) newInstance(logger *slog.Logger) (*instance, error) {
 	return in, nil
 }
 
-func (in *instance) start(logger *slog.Logger) (err error) {
+func (in *instance) start(logger *slog.Logger) error {
 	m := in.module
-	if err := in.memory.open(m.info.InitialMemory, m.options.Memory); err != nil {
-		return err
+	ctx, err := in.openArena()
+	if err == nil {
+		err = in.open(ctx, m.code.engine, m.code.compiled, m.info.InitialMemory, m.options.Memory)
 	}
-	ctx := experimental.WithMemoryAllocator(context.Background(), &in.memory)
-	guest, err := m.code.engine.InstantiateModule(ctx, m.code.compiled, instanceConfig)
-	if err != nil {
-		return err
+	if err == nil {
+		err = in.blameLimit(in.session.Start(in.Function(meter.StartExport, "()"), logger))
 	}
-	in.guest = guest
-	err = in.blameLimit(in.session.Start(in.Function(meter.StartExport, "()"), logger))
 	in.memory.refused, in.tableRefused = false, false
 	return err
 }
 
 func (in *instance) close() {
-	if in.guest != nil {
-		in.guest.Close(context.Background())
-	}
-	in.memory.close()
+	in.sandbox.close()
+	in.arena.close()
 }
 
 // Memory implements [hostabi.Guest].

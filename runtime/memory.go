@@ -6,7 +6,6 @@ import (
 	"github.com/tetratelabs/wazero/experimental"
 
 	"github.com/pluglane/pluglane/plugs"
-	"github.com/pluglane/pluglane/runtime/internal/wasm"
 )
 
 // A memory is a guest's linear memory, outside the Go heap. It is what enforces the memory limit.
@@ -18,8 +17,8 @@ type memory struct {
 }
 
 func (m *memory) open(initial, limit plugs.Size) (err error) {
-	m.limit = int(limit)
-	if m.reserved, err = reserve(max(m.limit, wasm.PageSize)); err == nil {
+	m.limit = int(max(initial, limit))
+	if m.reserved, err = reserve(m.limit); err == nil {
 		err = m.grow(int(initial))
 	}
 	if err != nil {

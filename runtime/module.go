@@ -80,7 +80,7 @@ func (m *Module) load(ctx context.Context, r *Runtime) error {
 	if err := m.vet(decoded); err != nil {
 		return err
 	}
-	rewritten, err := meter.Rewrite(decoded, m.options.meterLimits())
+	rewritten, err := meter.Rewrite(useArenaModule(*decoded), m.options.meterLimits())
 	if err != nil {
 		return err
 	}

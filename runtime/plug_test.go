@@ -141,7 +141,7 @@ func TestModuleClosedUnderABlockedGuest(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		arrived <- true
 		<-proceed
-		io.WriteString(w, "at last")
+		_, _ = io.WriteString(w, "at last")
 	}))
 	defer server.Close()
 	module := load(t, newRuntime(t, Host{}), Options{Path: guestPath, Export: "download", AllowHosts: []string{server.URL}})
@@ -182,7 +182,7 @@ func TestWaitingLanesShareConnections(t *testing.T) {
 		}
 		waiting[round].Done()
 		waiting[round].Wait() // so every lane has a request open at once
-		io.WriteString(w, "ok")
+		_, _ = io.WriteString(w, "ok")
 	}))
 	defer server.Close()
 	module := load(t, newRuntime(t, Host{}), Options{Path: guestPath, Export: "download", AllowHosts: []string{server.URL}, Timeout: time.Minute})

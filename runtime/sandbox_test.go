@@ -101,9 +101,9 @@ func TestRecursion(t *testing.T) {
 
 	// Each frame keeps many values across its call.
 	const values = 2000
-	load := []wasm.Instr{instr(wasm.I32Const, 0), instr(0x29, 0)}
+	load := []wasm.Instr{instr(wasm.I32Const, 0), instr(wasm.I64Load, 0)}
 	code := slices.Concat(slices.Repeat(load, values), []wasm.Instr{instr(wasm.Call, 0)}, []wasm.Instr{instr(wasm.Drop, 0)},
-		slices.Repeat([]wasm.Instr{instr(0x7c, 0)}, values-1), []wasm.Instr{instr(0xa7, 0)})
+		slices.Repeat([]wasm.Instr{instr(wasm.I64Add, 0)}, values-1), []wasm.Instr{instr(wasm.I32WrapI64, 0)})
 	wide := loadPlug(t, Options{Path: writeFile(t, assemble(func(m *wasm.Module) { m.Funcs[0].Code = body(code...) }))})
 	for _, plug := range []plugs.Plug{wide, loadPlug(t, Options{Path: guestPath, Export: "recurse_deeply"})} {
 		var before, after goruntime.MemStats

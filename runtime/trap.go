@@ -15,8 +15,6 @@ import (
 	"github.com/pluglane/pluglane/runtime/internal/wasm"
 )
 
-const trapPrefix = "the module trapped: "
-
 // frames turns wazero's stack traces, which have only the indices of the rewritten module, into names.
 type frames struct {
 	names       *wasm.Module
@@ -34,7 +32,7 @@ func (f frames) trap(err, tooDeep error) *hostabi.Trap {
 	} else if tooDeep != nil {
 		trap.Cause = tooDeep
 	} else if strings.HasPrefix(text, "wasm error: ") {
-		trap.Cause = fmt.Errorf("%s%w", trapPrefix, cause)
+		trap.Cause = fmt.Errorf("the module trapped: %w", cause)
 	}
 	_, trace, _ := strings.Cut(strings.TrimPrefix(text, cause.Error()), "wasm stack trace:")
 	var last string

@@ -125,11 +125,10 @@ func (r *rewriter) bound(count, limit int, what, setting string) {
 }
 
 // exists checks an index of the original against the original's count.
-func (r *rewriter) exists(what string, index, count int64) bool {
+func (r *rewriter) exists(what string, index, count int64) {
 	if index >= count {
 		r.invalid("there is no %s %d", what, index)
 	}
-	return index < count
 }
 
 func (r *rewriter) funcIndex(index int64) int64 {

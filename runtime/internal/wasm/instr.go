@@ -29,6 +29,10 @@ const (
 	LocalTee     Op = 0x22
 	GlobalGet    Op = 0x23
 	GlobalSet    Op = 0x24
+	I64Load      Op = 0x29
+	I32Load8U    Op = 0x2d
+	I64Store     Op = 0x37
+	I32Store8    Op = 0x3a
 	MemorySize   Op = 0x3f
 	MemoryGrow   Op = 0x40
 	I32Const     Op = 0x41
@@ -37,7 +41,10 @@ const (
 	F64Const     Op = 0x44
 	I32LtS       Op = 0x48
 	I32GtU       Op = 0x4b
+	I64LtU       Op = 0x54
 	I32Sub       Op = 0x6b
+	I64Add       Op = 0x7c
+	I32WrapI64   Op = 0xa7
 	RefNull      Op = 0xd0
 	RefFunc      Op = 0xd2
 	MemoryInit   Op = 0xfc08
