@@ -1,7 +1,23 @@
 // Package http connects routes to HTTP.
+//
+// A request goes listener → source.post → [inbox] → source.Run → the route, which tells the request what
+// became of each of its messages. Replies that outlast their request are kept on a shelf in the store.
 package http
 
 import "github.com/pluglane/pluglane/internal/connector"
 
 // Kind is the type "http".
-var Kind = connector.Kind{Name: "http"}
+var Kind = connector.Kind{
+	Name:   "http",
+	Doc:    "As a source, answers each POST with its outcome. As a sink, sends each message as a request.",
+	Source: func() connector.SourceSettings { return new(sourceSettings) },
+	Sink:   func() connector.SinkSettings { return new(sinkSettings) },
+}
+
+const (
+	idempotencyHeader = "Idempotency-Key"
+	tokenHeader       = "Reply-Token"
+	outcomeHeader     = "Pluglane-Outcome"
+
+	longestIdempotencyKey = 255
+)

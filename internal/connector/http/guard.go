@@ -1,0 +1,41 @@
+package http
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+// guard returns the refusal for a request that the source is not to serve.
+func (s *sourceSettings) guard(r *http.Request) *answer {
+	if len(s.Tokens) > 0 {
+		if s.knows(r.Header.Get("Authorization")) {
+			return nil
+		}
+		return refusal(http.StatusUnauthorized, "the bearer token is missing or wrong").with("Www-Authenticate", "Bearer")
+	}
+	// Any page can have a browser post here, with its client certificate too, but not hide that it did.
+	if len(r.Header["Origin"]) > 0 {
+		return refusal(http.StatusForbidden, "a request with an Origin header comes from a web page, and is served only with a bearer token")
+	}
+	// A page whose own name has been pointed at loopback could otherwise read replies.
+	if !s.authenticates() && !s.AllowUnauthenticated && r.Host != s.Listen && r.Host != "" {
+		if host := usualHost((&url.URL{Host: r.Host}).Hostname()); host != "" && !isLoopback(host) {
+			return refusal(http.StatusForbidden, "the Host header does not name loopback; behind a proxy, set token or allow_unauthenticated = true")
+		}
+	}
+	return nil
+}
+
+// knows compares digests, so that the time taken tells nothing of a token, not even its length.
+func (s *sourceSettings) knows(authorization string) bool {
+	scheme, token, _ := strings.Cut(authorization, " ")
+	given, matches := sha256.Sum256([]byte(strings.TrimSpace(token))), 0
+	for _, token := range s.Tokens {
+		known := sha256.Sum256([]byte(token))
+		matches |= subtle.ConstantTimeCompare(given[:], known[:])
+	}
+	return matches == 1 && strings.EqualFold(scheme, "Bearer")
+}

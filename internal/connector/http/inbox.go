@@ -1,0 +1,251 @@
+package http
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/pluglane/pluglane/internal/layout"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// An inbox keeps the requests that were accepted, until each has its reply on the shelf.
+//
+// Every accepted message has a position in one stream, so the route runs none twice. The rows are:
+//
+//	n                   the next position
+//	i position          a request: when it arrived, whether it is lines, ‹its token› and its whole message
+//	i position input    the answer to one of its lines, while others have none
+type inbox struct {
+	source  *source
+	rows    plugs.Space
+	nextKey []byte
+	next    uint64
+	writing *queue
+
+	mu      sync.Mutex
+	pending map[string]*request // by token
+}
+
+const inboxStream = "http inbox"
+
+// An acceptance is what a request has if it is stored.
+type acceptance struct {
+	token    string
+	position uint64
+	noted    []int // the inputs that have a row
+	stored   chan struct{}
+	refused  *answer // set before stored is closed, if it was not
+}
+
+var tokenInUse = refusal(http.StatusConflict, "this %s is in use; fetch its reply, or choose another", tokenHeader)
+
+func replyName(token string) []byte { return append([]byte{'r'}, token...) }
+
+func newInbox(s *source, space plugs.Space) *inbox {
+	return &inbox{
+		source: s, rows: space.Within([]byte{'i'}), nextKey: space.Key([]byte{'n'}),
+		writing: newQueue(), pending: map[string]*request{},
+	}
+}
+
+// accept returns nil once the request is safe, and ahead of any that comes later.
+func (in *inbox) accept(q *request, token string) (refused *answer) {
+	q.acceptance = &acceptance{token: token, stored: make(chan struct{})}
+	holder, refused := in.reserve(q)
+	if refused != nil {
+		return refused
+	}
+	if holder == q {
+		if q.holders.Add(1); !in.writing.push(q) {
+			in.turnAway(q, stopping)
+		}
+	}
+	// A caller may take "in use" to mean that an earlier try arrived, so that too waits for the store.
+	if <-holder.stored; holder.refused == nil && holder != q {
+		return tokenInUse
+	}
+	return holder.refused
+}
+
+// reserve returns the unfinished request that has the token, which is q if it was free.
+func (in *inbox) reserve(q *request) (holder *request, refused *answer) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if holder := in.pending[q.token]; holder != nil {
+		return holder, nil
+	}
+	if record, err := in.source.shelf.get(replyName(q.token), time.Now()); err != nil {
+		return nil, stopping
+	} else if record != nil {
+		return nil, tokenInUse
+	}
+	in.pending[q.token] = q
+	return q, nil
+}
+
+func (in *inbox) find(token string) *request {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.pending[token]
+}
+
+func (in *inbox) forget(q *request) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	delete(in.pending, q.token)
+}
+
+func (in *inbox) turnAway(q *request, refused *answer) {
+	in.forget(q)
+	q.refused = refused
+	close(q.stored)
+	q.abandon()
+}
+
+// release deletes a reply, so that its token is free.
+func (in *inbox) release(token string) *answer {
+	if in.find(token) != nil {
+		return refusal(http.StatusConflict, "the request has no reply yet, and cannot be taken back")
+	}
+	if found, err := in.source.shelf.remove(replyName(token)); err != nil {
+		return stopping
+	} else if !found {
+		return noReply
+	}
+	return &answer{status: http.StatusNoContent}
+}
+
+// run stores the requests that have gathered with one sync, and passes them on in the same order.
+func (in *inbox) run(stop <-chan struct{}) {
+	var writes plugs.Writes
+	left := in.writing.drain(stop, func(requests []*request) {
+		writes.Reset()
+		for _, q := range requests {
+			q.place(in.next)
+			in.next += uint64(len(q.answers))
+			writes.Set(in.keyOf(q), q.stub(), q.whole.AppendRecord(nil))
+		}
+		writes.Set(in.nextKey, layout.Number(in.next))
+		err := in.rows.Apply(&writes, true)
+		for _, q := range requests {
+			if err != nil {
+				in.turnAway(q, broken)
+				continue
+			}
+			if !in.source.ready.push(q) {
+				q.abandon()
+			}
+			close(q.stored)
+		}
+	})
+	for _, q := range left {
+		in.turnAway(q, stopping)
+	}
+}
+
+func (q *request) place(position uint64) {
+	q.position, q.batch.Stream = position, inboxStream
+	for i := range q.batch.Inputs {
+		input := &q.batch.Inputs[i]
+		input.From, input.To = position+uint64(i), position+uint64(i)+1
+	}
+}
+
+// stub is the part of a request's row before its message.
+func (q *request) stub() []byte {
+	var isLines byte
+	if q.isLines {
+		isLines = 1
+	}
+	return plugs.AppendSized(append(layout.Number(uint64(q.arrived.UnixMilli())), isLines), []byte(q.token))
+}
+
+func (in *inbox) keyOf(q *request) []byte { return in.rows.Key(layout.Number(q.position)) }
+
+func (in *inbox) keyOfLine(q *request, input int) []byte {
+	return append(in.keyOf(q), layout.Number(uint64(input))...)
+}
+
+func (in *inbox) note(writes *plugs.Writes, q *request, input int) {
+	q.noted = append(q.noted, input)
+	writes.Set(in.keyOfLine(q, input), q.answers[input].appendRecord(nil))
+}
+
+// finish exchanges a request for its reply.
+func (in *inbox) finish(writes *plugs.Writes, q *request) {
+	writes.Delete(in.keyOf(q))
+	for _, input := range q.noted {
+		writes.Delete(in.keyOfLine(q, input))
+	}
+	in.source.shelf.put(writes, replyName(q.token), time.Now().Add(q.setup.ReplyTTL), q.record())
+}
+
+// settle ends a request whose messages all have their outcomes. With a duplicate among them it is not yet
+// finished. That needs no sync: if it is lost, the route skips the messages and they count as duplicates again.
+func (in *inbox) settle(q *request) {
+	if q.unrecorded > 0 {
+		var writes plugs.Writes
+		in.finish(&writes, q)
+		if q.left = in.rows.Apply(&writes, false) != nil; q.left {
+			return
+		}
+	}
+	in.forget(q)
+}
+
+// load queues what an earlier run left. All of that was in its buffer at once, so it fits in memory.
+func (in *inbox) load() error {
+	stored, found, err := in.rows.Get(in.nextKey)
+	if found {
+		in.next, _, err = layout.CutNumber(stored)
+	}
+	var requests []*request
+	err = errors.Join(err, in.rows.Each(func(name, value []byte) error {
+		position, rest, err := layout.CutNumber(name)
+		if err != nil {
+			return err
+		}
+		if len(rest) == 0 {
+			q, err := in.restore(position, bytes.Clone(value))
+			requests = append(requests, q)
+			return err
+		}
+		input, _, err := layout.CutNumber(rest)
+		if err != nil || len(requests) == 0 || input >= uint64(len(requests[len(requests)-1].answers)) {
+			return plugs.ErrBadRecord
+		}
+		q := requests[len(requests)-1]
+		q.noted = append(q.noted, int(input))
+		q.charge(len(value))
+		return q.answers[input].read(bytes.Clone(value))
+	}))
+	if err != nil {
+		return fmt.Errorf("reading the accepted requests: %w", err)
+	}
+	in.source.ready.push(requests...)
+	return nil
+}
+
+func (in *inbox) restore(position uint64, record []byte) (*request, error) {
+	arrived, rest, err := layout.CutNumber(record)
+	if err != nil || len(rest) == 0 {
+		return nil, plugs.ErrBadRecord
+	}
+	q := in.source.newRequest(in.source.setup.Load())
+	token, message := plugs.CutSized(rest[1:])
+	if _, err := q.whole.ReadRecord(message); err != nil {
+		return nil, err
+	}
+	q.arrived, q.isLines = time.UnixMilli(int64(arrived)), rest[0] == 1
+	q.acceptance = &acceptance{token: string(token), stored: make(chan struct{})}
+	close(q.stored)
+	q.split()
+	q.place(position)
+	q.charge(requestOverhead + len(record) + len(q.answers)*messageOverhead)
+	in.pending[q.token] = q
+	return q, nil
+}

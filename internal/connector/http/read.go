@@ -1,0 +1,239 @@
+package http
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/pluglane/pluglane/exchange"
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/jsonscan"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+const (
+	mostLabels = 100 // headers and query parameters together
+	mostLines  = 10_000
+	// About what a request, and each of its messages, takes in memory besides its own bytes.
+	requestOverhead, messageOverhead = 1024, 512
+)
+
+// read fills the request and its batch from the call, or returns why it cannot.
+func (q *request) read(c *call) *answer {
+	if refused := q.readHead(c); refused != nil {
+		return refused
+	}
+	limit := q.setup.Limits.MessageSize
+	if c.r.ContentLength > int64(limit) {
+		return refusal(http.StatusRequestEntityTooLarge, "%v", q.setup.Limits.TooLarge(int(c.r.ContentLength)))
+	}
+	body, size, err := io.Reader(c.r.Body), int(c.r.ContentLength), error(nil)
+	if coding := codingOf(&q.whole); q.isLines && coding == "gzip" {
+		const unpacker = 64 << 10
+		q.charge(unpacker)
+		q.whole.SetField(plugs.KindContentEncoding, nil)
+		body, err = gzip.NewReader(body)
+		size = -1
+	} else if q.isLines && coding != "" {
+		return refusal(http.StatusUnsupportedMediaType, "lines come plain or in gzip, not in %s", coding)
+	}
+	if size < 0 {
+		size = int(limit)
+	}
+	if err == nil {
+		err = q.readBody(body, size)
+	}
+	switch {
+	case errors.Is(err, errNoRoom):
+		return full
+	case errors.Is(err, errTooLarge):
+		return refusal(http.StatusRequestEntityTooLarge, "the body is larger than the limit of %s (limits.message_size)", limit)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return refusal(http.StatusRequestTimeout, "the request took longer than %s to arrive (client_timeout)", q.setup.ClientTimeout)
+	case err != nil:
+		return refusal(http.StatusBadRequest, "the body cannot be read: %v", err)
+	}
+	if q.isLines {
+		if refused := q.checkLines(); refused != nil {
+			return refused
+		}
+	}
+	q.split()
+	return nil
+}
+
+// readHead gives the message all that is not the body.
+func (q *request) readHead(c *call) *answer {
+	m, header := &q.whole, c.r.Header
+	keep := func(text string) []byte { return append(m.Buffer(len(text)), text...) }
+	var query url.Values
+	if c.r.URL.RawQuery != "" {
+		var err error
+		if query, err = url.ParseQuery(c.r.URL.RawQuery); err != nil {
+			return refusal(http.StatusBadRequest, "the query cannot be read: %v", err)
+		}
+	}
+	if len(header)+len(query) > mostLabels {
+		return refusal(http.StatusRequestHeaderFieldsTooLarge, "a request may have %d headers and query parameters", mostLabels)
+	}
+	if keys := header[idempotencyHeader]; len(keys) > 1 || len(keys) == 1 && len(keys[0]) > longestIdempotencyKey {
+		return refusal(http.StatusBadRequest, "a request may have one %s, of up to %d bytes", idempotencyHeader, longestIdempotencyKey)
+	}
+	m.SetID(keep(header.Get(idempotencyHeader)))
+	m.SetField(plugs.KindContentEncoding, keep(header.Get("Content-Encoding")))
+	contentType := header.Get("Content-Type")
+	if q.isLines = isLinesType(mediaType(contentType)); q.isLines {
+		contentType = jsonType
+	}
+	m.SetField(plugs.KindContentType, keep(contentType))
+
+	names := make([]string, 0, 16)
+	for name := range header {
+		if !q.setup.withholdsHeader(name) && !httpguts.HeaderValuesContainsToken(header["Connection"], name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		value := keep(strings.Join(header[name], ", "))
+		// Tracers that read a broker's headers look for these in lower case only.
+		if name == "Traceparent" || name == "Tracestate" || name == "Baggage" {
+			name = strings.ToLower(name)
+		}
+		m.SetHeader(name, value)
+	}
+	for i, segment := range q.setup.pattern {
+		if segment.selector != "" {
+			m.SetAttribute(segment.selector, keep(c.path[i]))
+		}
+	}
+	if query != nil {
+		for _, name := range slices.Sorted(maps.Keys(query)) {
+			if !q.setup.withholds(name) {
+				m.SetAttribute("query."+name, keep(strings.Join(query[name], ",")))
+			}
+		}
+	}
+	q.charge(requestOverhead + m.Size())
+	return nil
+}
+
+var errNoRoom, errTooLarge = errors.New("no room"), errors.New("too large")
+
+// readBody reads up to most bytes. It takes memory as they arrive, so that a client which announces a large
+// body and sends none keeps nobody out.
+func (q *request) readBody(from io.Reader, most int) error {
+	const first = 16 << 10
+	var body []byte
+	for {
+		if len(body) == cap(body) {
+			size := min(max(4*len(body), first), most+1)
+			if !q.source.buffer.TryAcquire(exchange.Load{Bytes: size - len(body)}) {
+				return errNoRoom
+			}
+			q.charged += size - len(body)
+			body = append(make([]byte, 0, size), body...)
+		}
+		n, err := from.Read(body[len(body):cap(body)])
+		switch body = body[:len(body)+n]; {
+		case len(body) > most:
+			return errTooLarge
+		case err == io.EOF:
+			q.whole.SetBody(body)
+			return nil
+		case err != nil:
+			return err
+		}
+	}
+}
+
+// lines yields the lines that are not blank, with their numbers.
+func (q *request) lines(yield func(number int, line []byte) bool) {
+	number := 0
+	for line := range bytes.Lines(bytes.TrimPrefix(q.whole.Body(), []byte("\uFEFF"))) {
+		number++
+		if line = jsonscan.Trim(line); len(line) > 0 && !yield(number, line) {
+			return
+		}
+	}
+}
+
+func (q *request) checkLines() *answer {
+	count, head := 0, q.whole.Size()-len(q.whole.Body())
+	for range q.lines {
+		if count++; count > mostLines {
+			return refusal(http.StatusRequestEntityTooLarge, "a request may have %d lines; send the rest in another", mostLines)
+		}
+	}
+	switch {
+	case count == 0:
+		return refusal(http.StatusBadRequest, "the body has no lines")
+	case count*head > int(q.setup.Buffer):
+		return refusal(http.StatusRequestEntityTooLarge, "each line gets the request's headers, and together those are more than %s (buffer)", q.setup.Buffer)
+	case !q.source.buffer.TryAcquire(exchange.Load{Bytes: count * (head + messageOverhead)}):
+		return full
+	}
+	q.charged += count * (head + messageOverhead)
+	q.answers, q.batch.Inputs = make([]answer, 0, count), slices.Grow(q.batch.Inputs, count)
+	return nil
+}
+
+// split makes the request's messages. It makes the same ones from a stored request.
+func (q *request) split() {
+	q.batch.Origin, q.batch.Receipt, q.batch.WantsReplies = q.setup.origin, q, true
+	if q.isLines {
+		for number, line := range q.lines {
+			input := q.addInput()
+			input.Line = number
+			input.Message.SetBody(line)
+			input.Message.SetID(q.idOf(number))
+			if err := input.Message.Decode(); err != nil {
+				input.Fault = fmt.Errorf("the line is %w", err)
+			}
+			q.answers = append(q.answers, answer{line: number})
+		}
+	} else {
+		input := q.addInput()
+		input.Fault = decode(&input.Message)
+		q.answers = q.only[:]
+	}
+	q.unrecorded, q.unsettled = len(q.answers), len(q.answers)
+	q.takeFingerprint()
+}
+
+func (q *request) addInput() *connector.Input {
+	input := q.batch.Add()
+	input.Message = q.whole
+	input.Message.UseArena(&q.batch.Arena)
+	return input
+}
+
+// decode has a JSON body count as such. It keeps the bytes as they were sent, since they may be signed.
+func decode(m *plugs.Message) error {
+	body, media := m.Body(), mediaType(string(m.Field(plugs.KindContentType)))
+	// curl calls whatever it sends a form, but no form starts like this.
+	unlabelled := (media == "" || media == formType) && bytes.IndexAny(jsonscan.Trim(body), "{[") == 0
+	if len(body) == 0 || codingOf(m) != "" || !unlabelled && !isJSONType(media) {
+		return nil
+	}
+	switch err := m.Decode(); {
+	case err != nil && !unlabelled:
+		return fmt.Errorf("the body is %w", err)
+	case err == nil && unlabelled:
+		m.SetField(plugs.KindContentType, []byte(jsonType))
+	}
+	if len(m.Body()) != len(body) {
+		m.SetJSON(body)
+	}
+	return nil
+}

@@ -1,0 +1,55 @@
+package http
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+)
+
+// Screen decides which headers and query parameters cross between HTTP and messages.
+type Screen struct {
+	Keep []string `toml:"keep" doc:"Headers or query parameters to let through although they are named like credentials."`
+	Drop []string `toml:"drop" doc:"Further headers or query parameters to withhold."`
+}
+
+// transportHeaders, by their canonical names, are about one connection or one exchange rather than about
+// the message, or are held in a field.
+var transportHeaders = map[string]bool{
+	"Connection": true, "Keep-Alive": true, "Proxy-Connection": true, "Te": true, "Trailer": true,
+	"Transfer-Encoding": true, "Upgrade": true, "Http2-Settings": true, "Host": true, "Expect": true,
+	"Content-Length": true, "Content-Type": true, "Content-Encoding": true, "Accept-Encoding": true,
+	"Origin": true, "Prefer": true, tokenHeader: true, outcomeHeader: true,
+}
+
+// A name is that of a credential if it has one of these parts, or one of these as a whole word. The last
+// parts are of headers that repeat a URL, with whatever is in its query.
+var (
+	credentialParts = bytes.Fields([]byte("authoriz authentic cookie token secret passw credential " +
+		"apikey accesskey privatekey licensekey subscriptionkey functionskey " +
+		"referer originalur forwardeduri originalpath"))
+	credentialWords = []string{"auth", "bearer", "csrf", "xsrf", "jwt", "oidc", "pwd"}
+)
+
+func (s *Screen) withholds(name string) bool {
+	is := func(listed string) bool { return strings.EqualFold(listed, name) }
+	return slices.ContainsFunc(s.Drop, is) || isCredential(name) && !slices.ContainsFunc(s.Keep, is)
+}
+
+func (s *Screen) withholdsHeader(canonical string) bool {
+	return transportHeaders[canonical] || s.withholds(canonical)
+}
+
+func isCredential(name string) bool {
+	letters, word := make([]byte, 0, 64), 0
+	for i := range len(name) + 1 {
+		if i < len(name) && 'a' <= name[i]|0x20 && name[i]|0x20 <= 'z' {
+			letters = append(letters, name[i]|0x20)
+			continue
+		}
+		if slices.Contains(credentialWords, string(letters[word:])) {
+			return true
+		}
+		word = len(letters)
+	}
+	return slices.ContainsFunc(credentialParts, func(part []byte) bool { return bytes.Contains(letters, part) })
+}

@@ -1,0 +1,98 @@
+package http
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/pluglane/pluglane/internal/connector/tlsconfig"
+)
+
+type sinkSettings struct {
+	URL     string            `toml:"url" required:"true" secret:"true" doc:"Where each message is sent, such as https://example.com/hook. Only its host is ever shown."`
+	Method  string            `toml:"method" default:"POST" enum:"POST,PUT,PATCH" doc:"The method of the requests."`
+	Token   *string           `toml:"token" secret:"true" doc:"A bearer token to send."`
+	Headers map[string]string `toml:"headers" secret:"true" doc:"Headers to send with every request, in place of the message's of the same name."`
+	TLS     *tlsconfig.Client `toml:"tls" doc:"Authorities and a client certificate for https."`
+	Screen
+
+	Timeout     time.Duration `toml:"timeout" default:"30s" doc:"How long one request may take."`
+	Concurrency int           `toml:"concurrency" default:"32" doc:"How many keys are sent side by side."`
+	Unordered   bool          `toml:"unordered" doc:"Send messages side by side whatever their keys, even if they have none."`
+	GiveUpAfter time.Duration `toml:"give_up_after" default:"5m" zero:"true" doc:"How long a message that is answered 409 or 500 is tried before it is a dead letter; 0s is for ever."`
+	RetryOn     []int         `toml:"retry_on" doc:"Statuses to retry for ever, whatever the default for them."`
+	RefuseOn    []int         `toml:"refuse_on" doc:"Statuses that make a dead letter at once, whatever the default for them."`
+
+	target *url.URL
+}
+
+var defaultPorts = map[string]string{"http": "80", "https": "443"}
+
+func (s *sinkSettings) Validate() (err error) {
+	if s.target, err = url.Parse(s.URL); err != nil || defaultPorts[s.target.Scheme] == "" || s.target.Hostname() == "" {
+		return errors.New(`url is not one like "https://example.com/hook" (it may hold a secret, so it is not shown)`)
+	}
+	if s.TLS != nil && s.target.Scheme != "https" {
+		err = errors.New("has tls, but url does not start with https://")
+	}
+	if s.Token != nil && badToken(*s.Token) {
+		err = errors.Join(err, errBadToken)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
+		if !validHeader(name, s.Headers[name]) {
+			err = errors.Join(err, fmt.Errorf("headers: the name or the value of %q has a character that no header may have, such as a newline", name))
+		} else if http.CanonicalHeaderKey(name) == idempotencyHeader {
+			err = errors.Join(err, fmt.Errorf("headers: %s is each message's id; one value for all would make them duplicates", name))
+		}
+	}
+	for _, status := range slices.Concat(s.RetryOn, s.RefuseOn) {
+		if status < 300 || status > 599 || slices.Contains(s.RetryOn, status) && slices.Contains(s.RefuseOn, status) {
+			return errors.Join(err, fmt.Errorf("retry_on and refuse_on take statuses from 300 to 599, each in one of them; %d is not such", status))
+		}
+	}
+	return err
+}
+
+func (s *sinkSettings) port() string { return cmp.Or(s.target.Port(), defaultPorts[s.target.Scheme]) }
+
+// String leaves out the path, which is the whole secret of many a webhook.
+func (s *sinkSettings) String() string { return s.target.Scheme + "://" + s.target.Host }
+
+// A ruling is what a status says of the message that got it.
+type ruling uint8
+
+const (
+	taken    ruling = iota
+	hopeless        // the message is at fault
+	doubtful        // the message or the receiver may be
+	delayed         // the receiver is, or the sink's settings; dead letters would only drain the route
+)
+
+func (s *sinkSettings) rule(status int) ruling {
+	switch {
+	case status/100 == 2:
+		return taken
+	case slices.Contains(s.RetryOn, status):
+		return delayed
+	case slices.Contains(s.RefuseOn, status):
+		return hopeless
+	}
+	switch status {
+	case http.StatusConflict, http.StatusInternalServerError:
+		return doubtful
+	case http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden, http.StatusNotFound,
+		http.StatusMethodNotAllowed, http.StatusProxyAuthRequired, http.StatusRequestTimeout, http.StatusGone,
+		http.StatusMisdirectedRequest, http.StatusLocked, http.StatusTooEarly, http.StatusUpgradeRequired,
+		http.StatusTooManyRequests:
+		return delayed
+	}
+	if status/100 == 4 {
+		return hopeless
+	}
+	return delayed
+}

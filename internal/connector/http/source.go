@@ -1,0 +1,126 @@
+package http
+
+import (
+	"context"
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/pluglane/pluglane/exchange"
+	"github.com/pluglane/pluglane/internal/connector"
+)
+
+// A source is one route's path on a listener.
+type source struct {
+	setup    atomic.Pointer[setup]
+	listener *listener
+	// buffer is charged for each request from its first byte until it is both settled and answered.
+	buffer exchange.Budget
+
+	// started is closed once the fields below are set, and stopped when no more is submitted.
+	started, stopped chan struct{}
+	stop             func()
+	intake           connector.Intake
+	ready            *queue // for the route, in the order in which callers were or will be answered
+	inbox            *inbox
+	shelf            *shelf
+}
+
+// A setup is all that a reload can change. A request keeps to the one that it began with.
+type setup struct {
+	*sourceSettings
+	connector.Env
+	origin string
+}
+
+func (s *sourceSettings) Open(env connector.Env) (connector.Source, error) {
+	if err := s.checkKey(env.Key); err != nil {
+		return nil, err
+	}
+	opened := &source{started: make(chan struct{}), stopped: make(chan struct{}), ready: newQueue(), shelf: newShelf(env.Space)}
+	opened.stop = sync.OnceFunc(func() { close(opened.stopped) })
+	opened.inbox = newInbox(opened, env.Space)
+	opened.takeUp(s, env)
+	var err error
+	opened.listener, err = join(opened)
+	return opened, err
+}
+
+func (s *source) Reconfigure(next connector.SourceSettings, env connector.Env) (apply func(), err error) {
+	settings, ok := next.(*sourceSettings)
+	if !ok || settings.address() != s.listener.settings.address() {
+		return nil, nil
+	}
+	if err := s.listener.suits(settings); err != nil {
+		return nil, err
+	}
+	return func() { s.takeUp(settings, env) }, settings.checkKey(env.Key)
+}
+
+func (s *source) takeUp(settings *sourceSettings, env connector.Env) {
+	if len(settings.Tokens) > 0 && settings.TLS == nil && !isLoopback(settings.host) {
+		env.Logger.Warn("bearer tokens reach this address in the clear; set tls, unless a proxy in front does it", "listen", settings.Listen)
+	}
+	s.buffer.SetLimit(exchange.Load{Count: math.MaxInt, Bytes: int(settings.Buffer)})
+	s.setup.Store(&setup{settings, env, settings.String()})
+}
+
+// Run submits what an earlier run accepted and did not finish, and then what comes.
+func (s *source) Run(ctx context.Context, intake connector.Intake) error {
+	s.intake = intake
+	if err := s.shelf.load(); err != nil {
+		return connector.Fatal(err)
+	}
+	if err := s.inbox.load(); err != nil {
+		return connector.Fatal(err)
+	}
+	close(s.started)
+	intake.Ready(true)
+	defer intake.Ready(false)
+	setup := s.setup.Load()
+	setup.Logger.Info("listening", "url", setup.scheme()+"://"+s.listener.socket.Addr().String()+setup.Path)
+
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer s.stop()
+	workers.Go(func() { s.inbox.run(s.stopped) })
+	workers.Go(func() { s.shelf.sweepUntil(s.stopped) })
+	workers.Go(func() {
+		submit := func(requests []*request) { s.submit(ctx, requests) }
+		submit(s.ready.drain(s.stopped, submit))
+	})
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-s.listener.failed:
+		return connector.Fatal(s.listener.cause)
+	}
+}
+
+func (s *source) submit(ctx context.Context, requests []*request) {
+	for _, q := range requests {
+		if ctx.Err() != nil {
+			q.abandon()
+		} else {
+			_ = s.intake.Submit(ctx, q.batch) // it takes the batch even so
+		}
+	}
+}
+
+func (s *source) running() bool { return isClosed(s.started) && !isClosed(s.stopped) }
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s *source) Close() error {
+	s.stop()
+	s.listener.leave(s)
+	s.shelf.close()
+	return nil
+}

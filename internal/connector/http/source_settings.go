@@ -1,0 +1,134 @@
+package http
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/connector/tlsconfig"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+type sourceSettings struct {
+	Listen string `toml:"listen" required:"true" doc:"The address, such as 127.0.0.1:8080. Routes may share one, with different paths."`
+	Path   string `toml:"path" default:"/" doc:"The path that takes POSTs. A segment {NAME} matches anything, which path.NAME then selects."`
+
+	Tokens               []string          `toml:"token" secret:"true" doc:"The bearer token that every request must have, or a list of such tokens."`
+	TLS                  *tlsconfig.Server `toml:"tls" doc:"Serve HTTPS. The files are read again when they change."`
+	AllowUnauthenticated bool              `toml:"allow_unauthenticated" doc:"Serve beyond loopback, or behind a proxy, with neither token nor tls.client_ca."`
+	Screen
+
+	ReplyOutputs  bool          `toml:"reply_outputs" default:"true" doc:"Give callers the route's output. With false they learn only the outcome."`
+	Async         bool          `toml:"async" default:"true" doc:"Honour Prefer: respond-async and Reply-Token, which store a request before any plug has seen it."`
+	ReplyTTL      time.Duration `toml:"reply_ttl" default:"1h" doc:"How long the reply to an asynchronous request is kept, once it is there."`
+	ReplyTimeout  time.Duration `toml:"reply_timeout" default:"60s" doc:"The longest that a caller waits for an outcome in one request."`
+	ClientTimeout time.Duration `toml:"client_timeout" default:"30s" doc:"How long a client may take to send a request, and again to read the answer."`
+	Buffer        plugs.Size    `toml:"buffer" default:"64MiB" doc:"Memory for the requests and replies that are under way. While it is used up the answer is 429."`
+
+	host    string // in its usual spelling; empty for every interface
+	port    uint16
+	pattern pattern
+}
+
+func (s *sourceSettings) Validate() (err error) {
+	host, port, err := net.SplitHostPort(s.Listen)
+	number, portErr := strconv.ParseUint(port, 10, 16)
+	if err != nil || portErr != nil {
+		return fmt.Errorf(`listen %q is not a host and a port; write one like "127.0.0.1:8080"`, s.Listen)
+	}
+	s.host, s.port = usualHost(host), uint16(number)
+	s.pattern, err = parsePattern(s.Path)
+	if slices.ContainsFunc(s.Tokens, badToken) {
+		err = errors.Join(err, errBadToken)
+	}
+	if !isLoopback(s.host) && !s.authenticates() && !s.AllowUnauthenticated {
+		err = errors.Join(err, fmt.Errorf("listen %q reaches beyond loopback, and anyone could post to it; "+
+			"set token or tls.client_ca, or else allow_unauthenticated = true", s.Listen))
+	}
+	return err
+}
+
+var errBadToken = errors.New("token is empty, or has white space or a character beyond ASCII")
+
+func badToken(token string) bool { return token == "" || !visible(token) }
+
+func visible(text string) bool {
+	return !strings.ContainsFunc(text, func(c rune) bool { return c <= ' ' || c > '~' })
+}
+
+func (s *sourceSettings) authenticates() bool {
+	return len(s.Tokens) > 0 || s.TLS != nil && s.TLS.ClientCA != ""
+}
+
+func (s *sourceSettings) address() string { return net.JoinHostPort(s.host, strconv.Itoa(int(s.port))) }
+
+func (s *sourceSettings) scheme() string {
+	if s.TLS != nil {
+		return "https"
+	}
+	return "http"
+}
+
+func (s *sourceSettings) String() string { return s.scheme() + "://" + s.Listen + s.Path }
+
+func (s *sourceSettings) Traits() connector.Traits {
+	return connector.Traits{Replies: true, Redelivers: true, Sole: "http " + s.address() + s.pattern.shape()}
+}
+
+func (s *sourceSettings) FedBy(settings connector.SinkSettings) bool {
+	sink, ok := settings.(*sinkSettings)
+	if !ok || sink.port() != strconv.Itoa(int(s.port)) || !s.pattern.matches(splitPath(sink.target.EscapedPath())) {
+		return false
+	}
+	host := usualHost(sink.target.Hostname())
+	return host == s.host || s.host == "" && isThisMachine(host) || host == "" && isLoopback(s.host)
+}
+
+// checkKey refuses a key that no request could supply.
+func (s *sourceSettings) checkKey(key []plugs.Selector) error {
+	for _, selector := range key {
+		part, name, _ := strings.Cut(selector.String(), ".")
+		switch header := http.CanonicalHeaderKey(name); {
+		case part == "header" && transportHeaders[header]:
+			return fmt.Errorf("the route's key is %s, which belongs to the connection and reaches no message", selector)
+		case (part == "header" || part == "query") && s.withholds(name):
+			return fmt.Errorf("the route's key is %s, which is withheld from messages as a credential; if it is none, write keep = [%q]", selector, name)
+		case part == "path" && !slices.Contains(s.pattern, segment{selector: selector.String()}):
+			return fmt.Errorf("the route's key is %s, but the path %q has no {%s}", selector, s.Path, name)
+		}
+	}
+	return nil
+}
+
+func usualHost(host string) string {
+	switch ip, err := netip.ParseAddr(host); {
+	case strings.EqualFold(host, "localhost"):
+		return "127.0.0.1"
+	case err != nil:
+		return strings.ToLower(host)
+	case ip.IsUnspecified():
+		return ""
+	default:
+		return ip.Unmap().String()
+	}
+}
+
+func isLoopback(host string) bool {
+	ip, err := netip.ParseAddr(usualHost(host))
+	return err == nil && ip.IsLoopback()
+}
+
+func isThisMachine(host string) bool {
+	name, _ := os.Hostname() // without either, fewer cycles are found
+	addresses, _ := net.InterfaceAddrs()
+	return isLoopback(host) || strings.EqualFold(host, name) ||
+		slices.ContainsFunc(addresses, func(a net.Addr) bool { return strings.HasPrefix(a.String(), host+"/") })
+}
