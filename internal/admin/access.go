@@ -1,0 +1,51 @@
+package admin
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// viewerOf trusts whoever has the token or, if there is none, is on this machine.
+func (s *Server) viewerOf(r *http.Request) viewer {
+	if s.token == "" {
+		return viewer{trusted: isLocal(r)}
+	}
+	_, given, isBasic := r.BasicAuth()
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); !isBasic && strings.EqualFold(scheme, "Bearer") {
+		given = token
+	}
+	// Digests are of one length, so the time taken tells nothing of the token's.
+	got, want := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(s.token))
+	return viewer{trusted: subtle.ConstantTimeCompare(got[:], want[:]) == 1}
+}
+
+// isLocal looks at more than the connection. A web site whose name was made to resolve to loopback still has
+// its own name in Host, and a proxy on this machine usually says whom it speaks for.
+func isLocal(r *http.Request) bool {
+	isLoopback := func(hostPort string) bool {
+		name := (&url.URL{Host: hostPort}).Hostname()
+		address, err := netip.ParseAddr(name)
+		return strings.EqualFold(name, "localhost") || err == nil && address.IsLoopback()
+	}
+	proxied := slices.ContainsFunc([]string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-Ip", "Via"}, func(name string) bool {
+		return r.Header.Get(name) != ""
+	})
+	return isLoopback(r.RemoteAddr) && isLoopback(r.Host) && !proxied
+}
+
+// guard asks for the token, if there is one.
+func (s *Server) guard(next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if s.token != "" && !s.viewerOf(r).trusted {
+			w.Header().Set("WWW-Authenticate", `Basic realm="Pluglane", charset="UTF-8"`)
+			http.Error(w, "give host.admin_token as a bearer token, or as the password of any user", http.StatusUnauthorized)
+			return
+		}
+		next(w, r)
+	}
+}

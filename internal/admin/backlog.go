@@ -1,0 +1,89 @@
+package admin
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pluglane/pluglane/exchange"
+	"github.com/pluglane/pluglane/internal/engine"
+)
+
+// A key is stuck if its first message has failed an attempt, or has waited this long.
+const stuckAfter = 5 * time.Second
+
+// A backlog sums up the keys of a route that have unfinished messages.
+type backlog struct {
+	oldest                time.Time
+	parkedKeys, stuckKeys int
+	waiting, stuckIn      []int      // by lane: messages, and stuck keys
+	stuck                 []stuckKey // the oldest few
+}
+
+type stuckKey struct {
+	Key      string  `json:"key,omitzero"`
+	Lane     int     `json:"lane"`
+	Messages int     `json:"messages"`
+	Failures int     `json:"failed_attempts"`
+	Age      float64 `json:"oldest_seconds"`
+	RetryIn  float64 `json:"retry_in_seconds,omitzero"`
+
+	since, due time.Time
+}
+
+func surveyRoute(host *engine.Host, route string, now time.Time) *backlog {
+	const shown = 10
+	b, old := new(backlog), now.Add(-stuckAfter)
+	host.Backlogs(route, func(key exchange.Backlog) {
+		*at(&b.waiting, key.Lane) += key.Items
+		if b.oldest.IsZero() || key.Oldest.Before(b.oldest) {
+			b.oldest = key.Oldest
+		}
+		if !key.Due.IsZero() {
+			b.parkedKeys++
+		}
+		if key.Failures == 0 && key.Oldest.After(old) {
+			return
+		}
+		b.stuckKeys++
+		*at(&b.stuckIn, key.Lane)++
+		place := len(b.stuck)
+		for place > 0 && key.Oldest.Before(b.stuck[place-1].since) {
+			place--
+		}
+		if place < shown {
+			b.stuck = slices.Insert(b.stuck[:min(len(b.stuck), shown-1)], place, stuckKey{
+				Key: excerpt(key.Key, shownKeyBytes), Lane: key.Lane, Messages: key.Items, Failures: key.Failures,
+				since: key.Oldest, due: key.Due,
+			})
+		}
+	})
+	return b
+}
+
+func (b *backlog) oldestSeconds() float64 {
+	if b.oldest.IsZero() {
+		return 0
+	}
+	return time.Since(b.oldest).Seconds()
+}
+
+// A surveyor shares one survey among all who ask within a second, as making it holds up each lane in turn.
+type surveyor struct {
+	mu       sync.Mutex
+	expires  time.Time
+	backlogs map[string]*backlog
+}
+
+func (s *surveyor) backlog(host *engine.Host, route string) *backlog {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	if !now.Before(s.expires) {
+		s.expires, s.backlogs = now.Add(time.Second), map[string]*backlog{}
+	}
+	if s.backlogs[route] == nil {
+		s.backlogs[route] = surveyRoute(host, route, now)
+	}
+	return s.backlogs[route]
+}

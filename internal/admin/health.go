@@ -1,0 +1,82 @@
+package admin
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/pluglane/pluglane/internal/engine"
+)
+
+// health is the answer of /healthz and /readyz.
+type health struct {
+	Status string        `json:"status"`
+	Routes []routeHealth `json:"routes"`
+}
+
+// The values of status.
+const (
+	statusReady      = "ready"
+	statusConnecting = "connecting"
+	statusStopping   = "stopping"
+)
+
+type routeHealth struct {
+	Name       string     `json:"name"`
+	Ready      bool       `json:"ready"`
+	Troubles   []trouble  `json:"troubles"`
+	Oldest     float64    `json:"oldest_seconds"`
+	ParkedKeys int        `json:"parked_keys"`
+	StuckKeys  int        `json:"stuck_keys"`
+	Stuck      []stuckKey `json:"stuck"`
+}
+
+// A trouble is a source or a sink that is being retried.
+type trouble struct {
+	Endpoint string `json:"endpoint"`
+	Error    string `json:"error,omitzero"`
+}
+
+// A viewer is someone who has asked. What may have come from a message is shown only to a trusted one.
+type viewer struct{ trusted bool }
+
+func (v viewer) private(text string) string {
+	if v.trusted {
+		return text
+	}
+	return ""
+}
+
+func (s *Server) health(v viewer) health {
+	statuses := s.host.Status()
+	h := health{Status: s.status(statuses)}
+	for _, status := range statuses {
+		h.Routes = append(h.Routes, routeHealthOf(status, s.surveyor.backlog(s.host, status.Route.Name), v))
+	}
+	return h
+}
+
+// status does not depend on keys or sinks: sending traffic elsewhere, or a restart, would mend neither.
+func (s *Server) status(statuses []engine.RouteStatus) string {
+	select {
+	case <-s.host.Stopping():
+		return statusStopping
+	default:
+	}
+	if slices.ContainsFunc(statuses, func(s engine.RouteStatus) bool { return !s.Ready }) {
+		return statusConnecting
+	}
+	return statusReady
+}
+
+func routeHealthOf(status engine.RouteStatus, b *backlog, v viewer) routeHealth {
+	h := routeHealth{Name: status.Route.Name, Ready: status.Ready, Oldest: b.oldestSeconds(), ParkedKeys: b.parkedKeys, StuckKeys: b.stuckKeys}
+	for _, name := range slices.Sorted(maps.Keys(status.Troubles)) {
+		h.Troubles = append(h.Troubles, trouble{name, v.private(excerpt(status.Troubles[name], shownErrorBytes))})
+	}
+	for _, key := range b.stuck {
+		key.Key, key.Age, key.RetryIn = v.private(key.Key), time.Since(key.since).Seconds(), max(0, time.Until(key.due).Seconds())
+		h.Stuck = append(h.Stuck, key)
+	}
+	return h
+}

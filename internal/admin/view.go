@@ -1,0 +1,151 @@
+package admin
+
+import (
+	"maps"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/pluglane/pluglane/internal/config"
+	"github.com/pluglane/pluglane/internal/engine"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// A view is all that the status page shows.
+type view struct {
+	Status  string      `json:"status"`
+	File    string      `json:"file"`
+	Version string      `json:"version"`
+	Now     time.Time   `json:"now"`
+	Uptime  float64     `json:"uptime_seconds"`
+	Trusted bool        `json:"trusted"`
+	Routes  []routeView `json:"routes"`
+}
+
+type routeView struct {
+	Health   routeHealth          `json:"health"`
+	Keyed    bool                 `json:"keyed"`
+	From     endpoint             `json:"from"`
+	Sinks    []endpoint           `json:"sinks"`
+	Shards   int                  `json:"shards"`
+	Counts   map[string]counter   `json:"counts"`
+	History  []float64            `json:"history"` // messages read in each of the last seconds
+	Queues   map[string]queueView `json:"queues"`
+	Stages   []stageView          `json:"stages"`
+	Commit   stageView            `json:"commit"`
+	Lanes    lanesView            `json:"lanes"`
+	Hot      []hotKey             `json:"hot"`
+	Failures []failure            `json:"failures"`
+}
+
+type endpoint struct {
+	Name        string `json:"name"`
+	Description string `json:"description"`
+}
+
+type counter struct {
+	Total int64   `json:"total"`
+	Rate  float64 `json:"rate"`
+}
+
+type queueView struct {
+	Messages int     `json:"messages"`
+	Fullness float64 `json:"fullness"`
+}
+
+type stageView struct {
+	List    string  `json:"list"`
+	Name    string  `json:"name"`
+	Module  bool    `json:"module"`
+	Rate    float64 `json:"rate"`
+	Seconds float64 `json:"seconds"`
+	Traps   uint64  `json:"traps"`
+}
+
+// A lanesView has an element for each lane in each list.
+type lanesView struct {
+	Rates   []float32 `json:"rates"`
+	Waiting []int     `json:"waiting"`
+	Stuck   []int     `json:"stuck"`
+}
+
+func (s *Server) view(v viewer) view {
+	plan, statuses := s.host.Plan(), s.host.Status()
+	page := view{
+		Status: s.status(statuses), File: v.private(filepath.Base(plan.File.Path)), Version: v.private(s.version),
+		Now: time.Now(), Uptime: time.Since(s.began).Seconds(), Trusted: v.trusted,
+	}
+	for _, status := range statuses {
+		route, b := status.Route, s.surveyor.backlog(s.host, status.Route.Name)
+		r := routeView{
+			Health: routeHealthOf(status, b, v), Keyed: len(route.Key) > 0, Shards: len(status.Shards),
+			From: endpoint{"from", "other routes"}, Queues: map[string]queueView{},
+		}
+		if route.From != nil {
+			r.From.Description = v.private(route.From.Settings.String())
+		}
+		sinks := route.Sinks()
+		for _, name := range slices.Backward(slices.Sorted(maps.Keys(sinks))) {
+			r.Sinks = append(r.Sinks, endpoint{name, v.private(sinks[name].String())})
+		}
+		for _, q := range queuesOf(status) {
+			r.Queues[q.name] = queueView{q.load.Count, q.fullness()}
+		}
+		recent := r.addObserved(s.monitor.record(route.Name), status.Counts, v)
+		r.addCounts(recent)
+		r.addStages(recent, route, plan)
+		r.addLanes(recent, status.Lanes, b)
+		page.Routes = append(page.Routes, r)
+	}
+	return page
+}
+
+func (r *routeView) addObserved(observed *record, counts engine.Counts, v viewer) (recent interval) {
+	observed.mu.Lock()
+	defer observed.mu.Unlock()
+	for i := 1; i < len(observed.past); i++ {
+		second := interval{observed.past[i-1], observed.past[i]}
+		r.History = append(r.History, second.rate(second.from.counts.Read, second.to.counts.Read))
+	}
+	for _, key := range observed.hot.top() {
+		r.Hot = append(r.Hot, hotKey{v.private(key.Key), key.Share})
+	}
+	for _, f := range observed.failures {
+		f.Key, f.Error = v.private(f.Key), v.private(f.Error)
+		r.Failures = append(r.Failures, f)
+	}
+	return observed.recent(counts)
+}
+
+func (r *routeView) addCounts(recent interval) {
+	count := func(from, to int64) counter { return counter{to, recent.rate(from, to)} }
+	from, to := recent.from.counts, recent.to.counts
+	r.Counts = map[string]counter{"read": count(from.Read, to.Read), "retries": count(from.Retries, to.Retries), "refused": count(from.Refused, to.Refused)}
+	for outcome := range to.Outcomes {
+		r.Counts[plugs.Outcome(outcome).String()] = count(from.Outcomes[outcome], to.Outcomes[outcome])
+	}
+}
+
+func (r *routeView) addStages(recent interval, route *config.Route, plan *engine.Plan) {
+	measure := func(from, to effort) stageView {
+		return stageView{Rate: recent.rate(from.calls, to.calls), Seconds: to.meanSeconds(from)}
+	}
+	from, to := recent.from.totals, recent.to.totals
+	r.Commit = measure(from.commits, to.commits)
+	for position, stage := range slices.Concat(route.Preparation, route.Stages) {
+		shown := measure(element(from.stages, position), element(to.stages, position))
+		shown.List, shown.Name, shown.Module = stage.List, stage.Name, stage.Builtin == nil
+		if module := plan.Modules[stage.Name]; module != nil {
+			shown.Traps = module.Traps()
+		}
+		r.Stages = append(r.Stages, shown)
+	}
+}
+
+func (r *routeView) addLanes(recent interval, count int, b *backlog) {
+	for lane := range count {
+		rate := recent.rate(element(recent.from.totals.lanes, lane), element(recent.to.totals.lanes, lane))
+		r.Lanes.Rates = append(r.Lanes.Rates, float32(rate))
+		r.Lanes.Waiting, r.Lanes.Stuck = append(r.Lanes.Waiting, element(b.waiting, lane)), append(r.Lanes.Stuck, element(b.stuckIn, lane))
+	}
+}
