@@ -96,6 +96,8 @@ func ReadEnvelope(envelope []byte) (Message, error) {
 	return message, err
 }
 
+var envelopeMembers = [...][]byte{[]byte("body"), []byte("fields"), []byte("headers"), []byte("encoded")}
+
 // maxEnvelopeHeaders bounds the work of merging headers, which grows with the square of their count.
 const maxEnvelopeHeaders = 1000
 
@@ -104,9 +106,9 @@ func (m *Message) unwrap(withAddresses bool) error {
 	if err != nil {
 		return fmt.Errorf("the envelope is %w", err)
 	}
-	var parts [4][]byte
-	for i, name := range [...]string{"body", "fields", "headers", "encoded"} {
-		if parts[i], err = doc.Get([]byte(name)); err != nil {
+	var parts [len(envelopeMembers)][]byte
+	for i, name := range envelopeMembers {
+		if parts[i], err = doc.Get(name); err != nil {
 			return err
 		}
 		if i > 0 && parts[i] != nil && parts[i][0] != '{' && parts[i][0] != 'n' {

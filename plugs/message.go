@@ -181,6 +181,12 @@ func (m *Message) SetLabel(label Label) {
 	}
 }
 
+// SetLabels replaces all the fields, headers and attributes but message_id with a copy of the list, which
+// holds no message_id, no empty field and no label twice.
+func (m *Message) SetLabels(labels []Label) {
+	m.labels = append(m.arena.takeLabels(len(labels)), labels...)
+}
+
 func (m *Message) deleteLabel(kind Kind, name []byte) {
 	if at := m.findLabel(kind, name); at >= 0 {
 		m.labels = append(append(m.arena.takeLabels(len(m.labels)-1), m.labels[:at]...), m.labels[at+1:]...)

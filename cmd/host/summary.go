@@ -13,9 +13,8 @@ import (
 // conclude writes the summary, and returns the error that decides the exit status.
 func (r *runner) conclude(failure error, signalled bool, took time.Duration) error {
 	statuses := r.host.Status()
-	sum, finite := total(statuses), true
+	sum := total(statuses)
 	for _, s := range statuses {
-		finite = finite && s.Route.Traits().Finite
 		switch {
 		case r.quiet:
 		case r.host.Plan().File.Host.LogFormat == "json":
@@ -31,7 +30,7 @@ func (r *runner) conclude(failure error, signalled bool, took time.Duration) err
 	switch {
 	case failure != nil:
 		return fault{failure}
-	case finite && !signalled && sum.Outcomes[plugs.Failed]+sum.Refused > 0:
+	case r.host.Plan().File.Finite() && !signalled && sum.Outcomes[plugs.Failed]+sum.Refused > 0:
 		return fault{errReported}
 	}
 	return nil

@@ -7,6 +7,9 @@ import (
 	"log/slog"
 	"math"
 	"math/rand/v2"
+	"net"
+	"net/url"
+	"slices"
 	"time"
 
 	"github.com/pluglane/pluglane/internal/connector"
@@ -32,6 +35,16 @@ type File struct {
 // Durable reports whether the run keeps its data, in Host.DataDir. One that does not is a filter.
 func (f *File) Durable() bool { return f.Host.DataDir != "" }
 
+// Finite reports whether every source ends by itself.
+func (f *File) Finite() bool {
+	for _, route := range f.Routes {
+		if !route.Traits().Finite {
+			return false
+		}
+	}
+	return true
+}
+
 // Host is the [host] table.
 type Host struct {
 	DataDir     string        `toml:"data_dir" path:"true" doc:"Where state is kept. Naming it makes the run durable. By default .pluglane, if any source is endless."`
@@ -43,6 +56,21 @@ type Host struct {
 	LogFormat   string        `toml:"log_format" default:"text" enum:"text,json" doc:"The form of the log on stderr."`
 	StateCache  plugs.Size    `toml:"state_cache" default:"64MiB" doc:"Memory for the state of each route. The rest is on disk."`
 	StopTimeout time.Duration `toml:"stop_timeout" default:"2s" doc:"How long a stop waits for a route's queued messages, and then again for its sinks."`
+}
+
+// Validate checks the addresses.
+func (h *Host) Validate() (err error) {
+	if _, _, bad := net.SplitHostPort(h.Admin); h.Admin != "" && bad != nil {
+		err = fmt.Errorf(`admin is %q; write an address with a port, such as "127.0.0.1:9090"`, h.Admin)
+	}
+	if h.AdminToken != "" && h.Admin == "" {
+		err = errors.Join(err, errors.New("has admin_token but no admin"))
+	}
+	otlp, bad := url.Parse(h.OTLP)
+	if h.OTLP != "" && (bad != nil || otlp.Scheme != "http" && otlp.Scheme != "https" || otlp.Host == "" || otlp.User != nil) {
+		err = errors.Join(err, errors.New(`otlp must be a URL with no user or password, such as "http://127.0.0.1:4318"`))
+	}
+	return err
 }
 
 // A Module is a [module.NAME] table.
@@ -111,6 +139,16 @@ func (r *Route) Sinks() map[string]*Sink {
 		sinks[SinkDestination+name] = sink
 	}
 	return sinks
+}
+
+// Dedups reports whether the route has a dedup stage.
+func (r *Route) Dedups() bool {
+	return slices.ContainsFunc(r.Stages, func(s Stage) bool { return s.Window != "" })
+}
+
+// Stateful reports whether the route may remember anything from one message to the next.
+func (r *Route) Stateful() bool {
+	return r.Dedups() || !r.Unordered && slices.ContainsFunc(r.Stages, func(s Stage) bool { return s.Builtin == nil })
 }
 
 // Traits are those of the route's source. A route with none ends when those that feed it do.

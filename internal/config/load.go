@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/layout"
 	"github.com/pluglane/pluglane/internal/settings"
 )
 
@@ -27,9 +28,9 @@ func Load(path string, kinds []connector.Kind) (*File, error) {
 		route.Name = name
 		l.resolveEndpoints(route)
 		l.resolveStages(route)
-		if !route.Traits().Finite && !l.file.Durable() {
-			l.file.Host.DataDir = filepath.Join(l.Dir, ".pluglane")
-		}
+	}
+	if !l.file.Finite() && !l.file.Durable() {
+		l.file.Host.DataDir = filepath.Join(l.Dir, ".pluglane")
 	}
 	l.orderRoutes()
 	if err := l.Err(); err != nil {
@@ -61,6 +62,11 @@ func (l *loader) checkNames() {
 		}
 	}
 	check("module", sortedKeys(l.file.Modules))
+	for _, name := range []string{layout.StageSource, layout.StageSink} {
+		if l.file.Modules[name] != nil {
+			l.Addf("module."+name, "dead letters use that name for a stage of their own; choose another")
+		}
+	}
 	check("route", sortedKeys(l.file.Routes))
 	for _, name := range sortedKeys(l.file.Routes) {
 		check(settings.Join("route", name)+".destination", sortedKeys(l.file.Routes[name].Destinations))

@@ -31,10 +31,11 @@ type Env struct {
 	Stdout, Stderr io.Writer
 
 	// The rest describes the route to its source.
-	Key      []plugs.Selector
-	Prepares bool // the route has a prepare list
-	Stateful bool // it has a module or a dedup stage in its lanes, and is not unordered
-	Dedups   bool
+	Key       []plugs.Selector
+	Prepares  bool // the route has a prepare list
+	Stateful  bool // it has a module or a dedup stage in its lanes, and is not unordered
+	Unordered bool // it has no key and keeps no order
+	Dedups    bool
 }
 
 // ErrReaderGone is how a sink says that its pipe was closed. The host then stops quietly.

@@ -24,6 +24,7 @@ type Traits struct {
 	Replies    bool   // senders can be given the output, so the route needs no sink
 	Redelivers bool   // what is left at a stop comes again, or its sender is told
 	Unfeedable bool   // no sink may feed it, even without a cycle
+	Sharded    bool   // a stateful route runs as shards of it, which hold its state and dead letters
 	Sole       string // if set, no two routes may have a source with the same value
 }
 
@@ -58,6 +59,8 @@ type Intake interface {
 	Progress(stream string) (position uint64, hint []byte)
 	// Ready tells whether the source is connected, for the readiness check. It starts out as false.
 	Ready(ready bool)
+	// AwaitOutput waits until the sinks have all the output that is committed by now.
+	AwaitOutput(ctx context.Context) error
 	// RunShard runs a copy of the route until ctx ends or the copy fails.
 	RunShard(ctx context.Context, shard Shard) error
 }

@@ -126,7 +126,7 @@ func (c *stateCache) abort() {
 
 // trim drops the old generation if it is time to, but for cells that the store does not have yet.
 func (c *stateCache) trim(s *slot) {
-	if c.recentBytes < int(c.route.cachePerLane.Load())/2 {
+	if c.recentBytes < int(c.route.share(plugs.Size(c.route.cachePerLane.Load())))/2 {
 		return
 	}
 	dropped := c.old

@@ -304,7 +304,7 @@ func (g *group) spill() {
 	p := g.route.program.Load()
 	for _, w := range p.windows {
 		if g.broken == nil {
-			g.breakOn(w.Spill(p.file.Dedup.Memory))
+			g.breakOn(w.Spill(g.route.share(p.file.Dedup.Memory)))
 		}
 	}
 }

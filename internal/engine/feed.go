@@ -68,8 +68,15 @@ func (f *feed) start(replaced *feed) {
 			}
 			return err
 		})
-		if err != nil && !errors.Is(err, context.Canceled) {
+		switch {
+		case err == nil || errors.Is(err, context.Canceled):
+		case r.shard != nil:
 			r.fail(err)
+		case r.program.Load().file.Finite():
+			// What was read before the fault is finished as at the end of the input.
+			r.host.failure.CompareAndSwap(nil, &err)
+		default:
+			r.host.Fail(err)
 		}
 	}()
 }

@@ -106,7 +106,11 @@ func (p *program) identify(j *job) (stage string, err error) {
 	if err != nil {
 		return layout.StageKey, err
 	}
-	j.key = key
+	if j.key = key; p.checkKey != nil {
+		if err := p.checkKey(key, &j.arrived.Message); err != nil {
+			return layout.StageKey, err
+		}
+	}
 	if !p.ID.IsZero() {
 		id, err := j.message.Identity(p.ID)
 		if err != nil {

@@ -106,8 +106,8 @@ func (pr *preparer) submit() {
 // sleep waits on the route's clock, and reports whether it did so to the end.
 func (r *route) sleep(ctx context.Context, d time.Duration) bool {
 	woken := make(chan struct{})
-	r.sleepers.Add(1)
 	stop := r.clock.AfterFunc(d, func() { r.sleepers.Add(-1); close(woken) })
+	r.sleepers.Add(1)
 	select {
 	case <-woken:
 		return true

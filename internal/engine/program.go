@@ -22,6 +22,7 @@ type program struct {
 	file       *config.File
 	limits     *plugs.Limits
 	defaultKey []byte
+	checkKey   func(key []byte, message *plugs.Message) error // of a shard
 
 	preparation, stages []stage
 	windows             map[string]*window.Window
@@ -73,7 +74,9 @@ func (r *route) newProgram(plan *Plan, routes map[string]*route) (p *program, er
 		windows: map[string]*window.Window{}, stateTTLs: map[string]time.Duration{},
 		sinks: map[string]*destination{}, destinations: map[string]*destination{},
 	}
-	p.defaultKey = []byte(p.DefaultKey)
+	if p.defaultKey = []byte(p.DefaultKey); r.shard != nil {
+		p.checkKey = r.shard.Check
+	}
 	if p.preparation, err = r.newStages(p, running, p.Preparation); err != nil {
 		return nil, err
 	}
@@ -194,10 +197,8 @@ func (r *route) env(settings *config.Route, file *config.File) connector.Env {
 
 // needsOf returns the part of an Env that describes the route.
 func needsOf(route *config.Route) connector.Env {
-	dedups := slices.ContainsFunc(route.Stages, func(s config.Stage) bool { return s.Window != "" })
-	hasModule := slices.ContainsFunc(route.Stages, func(s config.Stage) bool { return s.Builtin == nil })
 	return connector.Env{
 		Key: route.Key, Prepares: len(route.Preparation) > 0,
-		Stateful: dedups || hasModule && !route.Unordered, Dedups: dedups,
+		Stateful: route.Stateful(), Dedups: route.Dedups(), Unordered: route.Unordered,
 	}
 }

@@ -106,7 +106,7 @@ func (c *change) open(next *generation) (err error) {
 func sameNeeds(running *program, is connector.Env) bool {
 	was := needsOf(running.Route)
 	return *running.limits == *is.Limits && was.Stateful == is.Stateful && was.Dedups == is.Dedups &&
-		was.Prepares == is.Prepares && fmt.Sprint(was.Key) == fmt.Sprint(is.Key)
+		was.Prepares == is.Prepares && was.Unordered == is.Unordered && fmt.Sprint(was.Key) == fmt.Sprint(is.Key)
 }
 
 func (c *change) openSource(next *generation) (err error) {

@@ -79,7 +79,7 @@ func (p *replayer) replay(ctx context.Context, f *feed, letter *layout.Letter, r
 		key = []byte(*letter.Key)
 	}
 	switch {
-	case letter.Stage == layout.StageSink:
+	case letter.Sink != "":
 		p.route.waitForRoom(ctx)
 		defer receipt.Settle(0, nil)
 		return p.route.ledger.do(func(g *group) {

@@ -52,12 +52,13 @@ type route struct {
 	endBackground context.CancelFunc
 	background    sync.WaitGroup
 
-	mu      sync.Mutex // for feeds, outlets, shards and closed
-	outlets map[string]*outlet
-	shard   *connector.Shard // of a copy
-	shards  map[*route]bool
-	closed  bool
-	errands sync.WaitGroup // from outside, that are on their way into the lanes
+	mu       sync.Mutex // for feeds, outlets, shards and closed
+	outlets  map[string]*outlet
+	shard    *connector.Shard // of a copy
+	shards   map[*route]bool
+	siblings *atomic.Int64 // how many copies there are, this one included; nil in the route itself
+	closed   bool
+	errands  sync.WaitGroup // from outside, that are on their way into the lanes
 }
 
 // patience lasts for as long as lanes may wait for their sinks.
@@ -190,6 +191,14 @@ func (r *route) park(j *job) *job {
 	detached := j.detach(&r.parked)
 	j.release()
 	return detached
+}
+
+// share is a copy's part of memory that is set for the whole route.
+func (r *route) share(memory plugs.Size) plugs.Size {
+	if r.siblings == nil {
+		return memory
+	}
+	return memory / plugs.Size(max(1, r.siblings.Load()))
 }
 
 func (r *route) rekeys() bool { return r.shard != nil && r.shard.Rekey != nil }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/pluglane/pluglane/internal/config"
@@ -17,6 +18,7 @@ func (f *feed) RunShard(ctx context.Context, shard connector.Shard) error {
 	parent := f.route
 	r := parent.host.newRoute(ctx, parent.name, layout.Route{Space: shard.Space})
 	r.shard, r.counts, r.logger = &shard, parent.counts, parent.logger.With("shard", shard.Name)
+	r.siblings = new(atomic.Int64)
 	if err := parent.addShard(r); err != nil {
 		r.stop(err)
 		return err
@@ -26,6 +28,7 @@ func (f *feed) RunShard(ctx context.Context, shard connector.Shard) error {
 	parent.host.programs.Lock()
 	parent.mu.Lock()
 	delete(parent.shards, r)
+	parent.shareMemory()
 	parent.mu.Unlock()
 	parent.host.programs.Unlock()
 	r.finish()
@@ -52,8 +55,19 @@ func (r *route) addShard(shard *route) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.shards[shard] = true
+	r.shareMemory()
 	r.sharded.Store(true)
 	return nil
+}
+
+// shareMemory divides the route's memory for state among the shards that keep any. The caller holds mu.
+func (r *route) shareMemory() {
+	stateful := slices.DeleteFunc(slices.Collect(maps.Keys(r.shards)), (*route).rekeys)
+	for _, shard := range stateful {
+		shard.siblings.Store(int64(len(stateful)))
+		p := shard.program.Load()
+		shard.cachePerLane.Store(int64(max(int(shard.share(p.file.Host.StateCache))/LaneCount(p.Route), 4*cellOverhead)))
+	}
 }
 
 // copies returns the route and its shards.
@@ -85,17 +99,27 @@ func (f *feed) AwaitOutput(ctx context.Context) error {
 // awaitOutlets watches the outbox, which also holds what a route that is fed has taken but not finished.
 func (r *route) awaitOutlets(ctx context.Context, outlets ...*outlet) error {
 	ends := make([][]byte, len(outlets))
-	err := r.ledger.do(func(*group) {
+	noteEnds := func(*group) {
 		for i, o := range outlets {
 			ends[i] = o.outbox.Key(layout.Number(o.next))
 		}
-	})
+	}
+	err := r.ledger.do(noteEnds)
+	// A source that is being closed may ask too. Nothing more is delivered then.
+	finished := errors.Is(err, errStopped)
+	if finished {
+		noteEnds(nil)
+		err = context.Cause(r.broken)
+	}
 	for i := 0; err == nil && i < len(outlets); {
 		waiting := false
 		err = r.space.Scan(outlets[i].outbox.Prefix, ends[i], func(_, _ []byte) bool { waiting = true; return false })
 		if !waiting {
 			i++
 			continue
+		}
+		if finished {
+			return errors.New("output is still waiting for a sink")
 		}
 		select {
 		case <-time.After(20 * time.Millisecond):

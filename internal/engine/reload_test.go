@@ -1,0 +1,115 @@
+package engine_test
+
+import (
+	"fmt"
+	goruntime "runtime"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/pluglane/pluglane/plugs"
+)
+
+func TestReloadsLoseRepeatAndReorderNothing(t *testing.T) {
+	for tables, newRig := range map[string]func(*testing.T, map[string]plugs.Func) *rig{"": newRig, durable: newDurableRig} {
+		r := newRig(t, nil)
+		file := func(i int) string {
+			text := route(deduped, "handler = 'probe'", fmt.Sprint("lanes = ", 1+i%7), "retry = { delay = '1ms' }")
+			return strings.Replace(text, "from = { type = 'test' }", fmt.Sprintf("from = { type = 'test', name = '%d' }", i/5), 1) + tables
+		}
+		r.start(file(0))
+		var sent sync.WaitGroup
+		done := make(chan struct{})
+		sent.Go(func() {
+			defer close(done)
+			r.sendMany(20_000, func(i int) string {
+				i = i/4*3 + i%4%3 // every fourth is a repeat
+				return fmt.Sprintf(`{"k":%d,"n":%d,"id":%d,"do":"retry","times":%d}`, i%100, i/100, i, i%17/16)
+			})
+		})
+		for i, running := 1, true; running || i < 10; i++ {
+			must(t, r.host.Reload(r.plan(file(i))))
+			select {
+			case <-done:
+				running = false
+			case <-time.After(2 * time.Millisecond):
+			}
+		}
+		r.wantCount(r.finish(), plugs.Duplicate, 5000)
+		r.wantInOrder(15_000)
+		for _, output := range r.outputs["out"] {
+			if number(&output.Message, "count") != number(&output.Message, "n")+1 {
+				t.Fatalf("wrong state: %s", output.Message.Body())
+			}
+		}
+	}
+}
+
+func TestAReloadChangesStagesSinksAndRoutes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, map[string]plugs.Func{"m": count})
+		step := func(file string) {
+			t.Helper()
+			must(t, r.host.Reload(r.plan(file)))
+			r.send(`{"k":1}`)
+			time.Sleep(time.Second)
+		}
+		r.start(route(byKey))
+		step(route(byKey, "handler = 'm'"))
+		step(strings.Replace(route(byKey, "handler = 'm'"), "to = { type = 'test' }", "to = { type = 'test', name = 'other' }", 1))
+		step(second)
+		for _, broken := range []string{route("dead_letter = { type = 'test', name = 'unopenable' }"), route() + durable} {
+			if r.host.Reload(r.plan(broken)) == nil {
+				t.Errorf("took %s", broken)
+			}
+		}
+		r.send(`{"k":1}`)
+		time.Sleep(time.Second)
+		step(route(byKey, "handler = 'm'"))
+		r.finish()
+		r.want("other", `{"k":1,"count":2}`)
+		r.want("out", `{"k":1,"count":1}`, `{"k":1,"j":"1","count":1}`, `{"k":1,"j":"1","count":2}`, `{"k":1,"count":3}`)
+	})
+}
+
+func TestAReloadWhileAGuestIsBlocked(t *testing.T) {
+	r := newRig(t, nil)
+	file := func(lanes int) string {
+		return route(byKey, "handler = 'probe'", fmt.Sprint("lanes = ", lanes), "retry = { attempts = 2, delay = '0s' }")
+	}
+	r.start(file(2)).send(`{"k":1,"do":"spin"}`, `{"k":1}`)
+	for _, lanes := range []int{2, 2, 3} {
+		time.Sleep(20 * time.Millisecond)
+		must(t, r.host.Reload(r.plan(file(lanes))))
+	}
+	r.finish()
+	r.want("out", `{"k":1,"count":1}`)
+}
+
+func TestAThousandReloadsKeepMemoryFlat(t *testing.T) {
+	reloads := 1000
+	if testing.Short() {
+		reloads = 100
+	}
+	r := newRig(t, nil)
+	file := route(deduped, "handler = 'probe'")
+	r.start(file)
+	measure := func(reloads int) (heap uint64, goroutines int) {
+		for range reloads {
+			must(t, r.host.Reload(r.plan(file)))
+			r.send(`{"k":1,"do":"drop"}`, `{"k":2,"do":"drop"}`)
+		}
+		var stats goruntime.MemStats
+		goruntime.GC()
+		goruntime.ReadMemStats(&stats)
+		return stats.HeapAlloc, goruntime.NumGoroutine()
+	}
+	heapBefore, goroutinesBefore := measure(10)
+	heap, goroutines := measure(reloads)
+	if heap > heapBefore+3<<20 || goroutines > goroutinesBefore+5 {
+		t.Errorf("from %d bytes and %d goroutines to %d and %d", heapBefore, goroutinesBefore, heap, goroutines)
+	}
+	r.finish()
+}
