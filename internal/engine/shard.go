@@ -65,8 +65,6 @@ func (r *route) shareMemory() {
 	stateful := slices.DeleteFunc(slices.Collect(maps.Keys(r.shards)), (*route).rekeys)
 	for _, shard := range stateful {
 		shard.siblings.Store(int64(len(stateful)))
-		p := shard.program.Load()
-		shard.cachePerLane.Store(int64(max(int(shard.share(p.file.Host.StateCache))/LaneCount(p.Route), 4*cellOverhead)))
 	}
 }
 

@@ -1,0 +1,108 @@
+package kafka
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"sync"
+	"time"
+)
+
+// A consumer is the work on one partition of a route with no state. It feeds the route itself, and commits
+// an offset once the sinks have all the output from below it. So the data folder may be lost, and with it
+// output that was waiting there.
+type consumer struct {
+	*session
+	partition int32
+
+	reader *reader
+	last   commit
+}
+
+func (c *consumer) run(ctx context.Context, reading func()) error {
+	if err := c.begin(ctx); err != nil {
+		return err
+	}
+	client, err := c.dialer.dial(readOptions()...)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	floor := c.last.offset
+	ctx, cancel := context.WithCancel(ctx)
+	var committing sync.WaitGroup
+	defer committing.Wait()
+	defer cancel()
+	committing.Go(func() {
+		const commitEvery = 500 * time.Millisecond
+		for pause(ctx, commitEvery) {
+			if err := c.commit(ctx); err != nil && ctx.Err() == nil {
+				c.env.Load().Logger.Debug("an offset was not committed", "partition", c.partition, "error", err)
+			}
+		}
+	})
+	return c.reader.run(ctx, client, c.intake, floor, reading)
+}
+
+// begin finds where the group stands. An offset that no host committed is that of a new group, or of an
+// operator who wants records read again: either way it starts a series in which nothing is finished yet.
+func (c *consumer) begin(ctx context.Context) error {
+	commits, err := committed(ctx, c.client, c.Group, c.input)
+	if err != nil {
+		return err
+	}
+	found := commits[c.partition]
+	switch found.Way {
+	case plainly:
+	case "":
+		found.mark = mark{c.placement, c.input.id.String(), rand.Text()}
+		if err := c.commitOffset(ctx, c.partition, found); err != nil {
+			return fmt.Errorf("committing the first offset: %w", err)
+		}
+	default:
+		return fmt.Errorf("the group %w: another host keeps state in it", errChanged)
+	}
+	stream, env := streamOf(c.input, c.partition)+" "+found.Series, c.env.Load()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.readers[stream] == nil {
+		decode := newDecoder(c.Topic, c.partition, env.Limits).decode
+		c.readers[stream] = &reader{topic: c.input, partition: c.partition, stream: stream, decode: decode, logger: env.Logger}
+	}
+	c.reader, c.last = c.readers[stream], found
+	return nil
+}
+
+func (c *consumer) finished() int64 {
+	position, _ := c.intake.Progress(c.reader.stream)
+	return int64(position)
+}
+
+func (c *consumer) commit(ctx context.Context) error {
+	next := commit{c.finished(), c.last.mark}
+	if next.offset <= c.last.offset {
+		return nil
+	}
+	err := c.intake.AwaitOutput(ctx)
+	if err == nil {
+		err = c.commitOffset(ctx, c.partition, next)
+	}
+	if err == nil {
+		c.last = next
+	}
+	return err
+}
+
+func (c *consumer) release(patience time.Duration) {
+	if c.reader == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience+drainTimeout)
+	defer cancel()
+	for until := time.Now().Add(patience); c.finished() < c.reader.next && time.Now().Before(until); {
+		time.Sleep(5 * time.Millisecond)
+	}
+	if err := c.commit(ctx); err != nil {
+		c.env.Load().Logger.Warn("the last offset was not committed, so another host may repeat some output", "partition", c.partition, "error", err)
+	}
+}

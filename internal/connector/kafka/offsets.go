@@ -1,0 +1,75 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// A mark is the metadata of a committed offset. An offset that another program committed has none.
+type mark struct {
+	placement
+	Topic string `json:"topic"` // its id
+	// Series names what the offset goes with: the changelog's id or, with no state, one pass over the topic.
+	Series string `json:"series"`
+}
+
+func (m mark) text() *string {
+	text, _ := json.Marshal(m) // it holds only ASCII and a number
+	return new(string(text))
+}
+
+type commit struct {
+	offset int64
+	mark
+}
+
+// committed returns the group's offsets in a topic, by partition.
+func committed(ctx context.Context, client *kgo.Client, group string, t *topic) (map[int32]commit, error) {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	responses, err := kadm.NewClient(client).FetchOffsets(ctx, group)
+	if err == nil {
+		err = responses.Error()
+	}
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, fmt.Errorf("reading the offsets of the group %s: %w", group, err)
+	}
+	commits := map[int32]commit{}
+	for partition, response := range responses[t.name] {
+		c := commit{offset: response.At}
+		if json.Unmarshal([]byte(response.Metadata), &c.mark) != nil || c.Way == "" {
+			c.mark = mark{}
+		}
+		// A host may commit by name just after the topic was made anew.
+		if c.offset >= 0 && (c.Topic == "" || c.Topic == t.id.String()) {
+			commits[partition] = c
+		}
+	}
+	return commits, nil
+}
+
+// commitOffset commits as a member, so that the group refuses one that it has dropped.
+func (s *session) commitOffset(ctx context.Context, partition int32, c commit) error {
+	request, committing := kmsg.NewPtrOffsetCommitRequest(), kmsg.NewOffsetCommitRequestTopicPartition()
+	committing.Partition, committing.Offset, committing.Metadata = partition, c.offset, c.text()
+	request.Group = s.Group
+	request.MemberID, request.Generation = s.member().GroupMetadata()
+	request.Topics = []kmsg.OffsetCommitRequestTopic{{
+		Topic: s.Topic, TopicID: s.input.id, Partitions: []kmsg.OffsetCommitRequestTopicPartition{committing},
+	}}
+	response, err := request.RequestWith(ctx, s.client)
+	if err != nil {
+		return err
+	}
+	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
+		return errBadAnswer
+	}
+	return kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
+}

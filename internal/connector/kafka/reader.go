@@ -1,0 +1,115 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/pluglane/pluglane/internal/connector"
+)
+
+// A reader submits one partition's records, none of them twice.
+type reader struct {
+	topic     *topic
+	partition int32
+	stream    string
+	decode    func(*kgo.Record, *connector.Input)
+	logger    *slog.Logger
+	next      int64 // the offset after the last that was submitted
+}
+
+// streamOf names a partition's offsets, which start again when its topic is made anew.
+func streamOf(t *topic, partition int32) string {
+	return partitionName(t, partition) + " " + t.id.String()
+}
+
+// run reads until ctx ends or it fails. All below floor is finished, if not here then by another host.
+func (r *reader) run(ctx context.Context, client *kgo.Client, intake connector.Intake, floor int64, reading func()) error {
+	finished, _ := intake.Progress(r.stream)
+	r.next = max(r.next, floor, int64(finished))
+	start, err := r.bound(ctx, client)
+	if err != nil {
+		return err
+	}
+	reading()
+	origin := "kafka " + partitionName(r.topic, r.partition)
+	return r.topic.read(ctx, client, r.partition, start, func(records []*kgo.Record) (bool, error) {
+		const batchSize = 512
+		for records := range slices.Chunk(records, batchSize) {
+			batch := intake.NewBatch()
+			batch.Origin, batch.Stream, batch.Floor = origin, r.stream, uint64(floor)
+			for _, record := range records {
+				// The gap before a record is markers, aborted records, or what was compacted or deleted.
+				input := batch.Add()
+				input.From, input.To = uint64(r.next), uint64(record.Offset+1)
+				r.decode(record, input)
+				r.next = record.Offset + 1
+			}
+			if err := intake.Submit(ctx, batch); err != nil {
+				return false, err
+			}
+		}
+		return true, nil
+	})
+}
+
+// bound returns where to start, given what the partition still holds.
+func (r *reader) bound(ctx context.Context, client *kgo.Client) (int64, error) {
+	name := partitionName(r.topic, r.partition)
+	first, startErr := r.topic.offsetAt(ctx, client, r.partition, logStart)
+	end, endErr := r.topic.offsetAt(ctx, client, r.partition, logEnd)
+	if err := errors.Join(startErr, endErr); err != nil {
+		return 0, fmt.Errorf("finding the ends of %s: %w", name, err)
+	}
+	if r.next > end {
+		if is, err := describe(ctx, client, r.topic.name); err != nil || is.id != r.topic.id {
+			return 0, errors.Join(r.topic.changed(), err)
+		}
+		return 0, connector.Fatal(fmt.Errorf("%s ends at offset %d, and the group has read up to %d: the brokers have lost records, "+
+			"and new ones would be taken for those; name a new group", name, end, r.next))
+	}
+	if 0 < r.next && r.next+1 < first {
+		r.logger.Warn("records were deleted before they were read", "partition", name, "from", r.next, "to", first)
+	}
+	return max(r.next, first), nil
+}
+
+// read shows a partition's committed records to take, from an offset on, for as long as it wants more.
+func (t *topic) read(ctx context.Context, client *kgo.Client, partition int32, from int64, take func([]*kgo.Record) (more bool, err error)) error {
+	client.AddConsumePartitions(map[string]map[int32]kgo.Offset{t.name: {partition: kgo.NewOffset().At(from)}})
+	defer client.RemoveConsumePartitions(map[string][]int32{t.name: {partition}})
+	for {
+		fetches := client.PollFetches(ctx)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		for _, fetch := range fetches {
+			for _, fetched := range fetch.Topics {
+				for _, part := range fetched.Partitions {
+					switch {
+					case errors.Is(part.Err, kerr.UnknownTopicID), fetched.TopicID != t.id && fetched.TopicID != [16]byte{}:
+						return t.changed()
+					case part.Err != nil:
+						return fmt.Errorf("reading %s: %w", partitionName(t, partition), part.Err)
+					case len(part.Records) == 0:
+						continue
+					case part.Records[0].Offset < from:
+						return fmt.Errorf("%s has gone back to offset %d", partitionName(t, partition), part.Records[0].Offset)
+					}
+					from = part.Records[len(part.Records)-1].Offset + 1
+					if more, err := take(part.Records); !more || err != nil {
+						return err
+					}
+				}
+			}
+		}
+	}
+}
+
+// readOptions have a client report an offset that is out of range, where it would choose another.
+func readOptions() []kgo.Opt { return []kgo.Opt{kgo.ConsumeResetOffset(kgo.NoResetOffset())} }

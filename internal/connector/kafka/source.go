@@ -1,0 +1,80 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"sync/atomic"
+
+	"github.com/pluglane/pluglane/internal/connector"
+)
+
+type source struct {
+	*sourceSettings
+	dialer dialer
+	env    atomic.Pointer[connector.Env]
+	way    atomic.Value // of the latest session
+
+	worked  bool
+	readers map[string]*reader // of a route with no state, by stream; they outlast a session
+	parting *session           // that the stop of the route ended
+}
+
+func (s *sourceSettings) Open(env connector.Env) (connector.Source, error) {
+	d, err := s.dialer()
+	opened := &source{sourceSettings: s, dialer: d, readers: map[string]*reader{}}
+	opened.env.Store(&env)
+	opened.way.Store(s.wayFor(&env))
+	if env.Stateful && err == nil {
+		if err = checkTopicName(s.ownTopic(repartitionSuffix + changelogSuffix)); err != nil {
+			err = fmt.Errorf("the group's name is part of the names of the topics that hold its state, and %w", err)
+		}
+	}
+	return opened, err
+}
+
+func (s *sourceSettings) ownTopic(suffix string) string { return s.Group + "-" + s.Topic + suffix }
+
+func (s *source) Run(ctx context.Context, intake connector.Intake) error {
+	session, err := s.newSession(ctx, intake)
+	if err != nil {
+		return fatalAtFirst(err, s.worked)
+	}
+	s.worked = true
+	s.way.Store(session.placement.Way)
+	if err = session.run(); ctx.Err() != nil {
+		s.parting = session
+		return nil
+	}
+	session.leave(drainTimeout)
+	return err
+}
+
+// Close leaves the group only now, so that the next owner starts after all that was finished here.
+func (s *source) Close() error {
+	if s.parting != nil {
+		s.parting.leave(0)
+	}
+	return nil
+}
+
+// Reconfigure refuses to move the state. The new stages would run at once, on messages that are queued
+// where the state is not.
+func (s *source) Reconfigure(settings connector.SourceSettings, env connector.Env) (apply func(), err error) {
+	next, ok := settings.(*sourceSettings)
+	if !ok || !next.overlaps(&s.Cluster) || next.Topic != s.Topic || next.Group != s.Group {
+		return nil, nil
+	}
+	switch running, needed := s.way.Load(), next.wayFor(&env); {
+	case needed == plainly || needed == running:
+	case running == plainly:
+		return nil, errors.New("the route would begin to keep state, which a reload cannot start; restart the host")
+	default:
+		return nil, errors.New("the route's keys would move to other partitions than their state; keep the key and the partitioning, or name a new group")
+	}
+	if was := s.env.Load(); !reflect.DeepEqual(next, s.sourceSettings) || *was.Limits != *env.Limits {
+		return nil, nil
+	}
+	return func() { s.env.Store(&env) }, nil
+}

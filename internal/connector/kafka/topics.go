@@ -1,0 +1,162 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// A topic is what was last learned of one.
+type topic struct {
+	name       string
+	id         kadm.TopicID // changes when it is deleted and made again
+	partitions int32
+
+	cleanup       string
+	batchSize     int
+	tombstoneLife time.Duration
+	learned       time.Time
+}
+
+var errNoTopic = errors.New("does not exist")
+
+// adminTimeout bounds a request that needs no other broker's answer.
+const adminTimeout = 10 * time.Second
+
+// A wanted topic has a shape, in case it has to be made.
+type wanted struct {
+	name       string
+	partitions int32
+	configs    map[string]*string
+}
+
+// find returns a topic with its settings, after making it if it is missing and the file allows that.
+func (c *Cluster) find(ctx context.Context, client *kgo.Client, want wanted) (*topic, error) {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	t, err := describe(ctx, client, want.name)
+	if errors.Is(err, errNoTopic) {
+		if !c.Create {
+			return nil, fmt.Errorf("%w; create it%s, or set create = true", err, want.shape())
+		}
+		t, err = c.create(ctx, client, want)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return t, t.readConfigs(ctx, client)
+}
+
+func (w wanted) shape() (text string) {
+	if w.partitions > 0 {
+		text = fmt.Sprintf(" with %d partitions", w.partitions)
+	}
+	if policy := w.configs[cleanupPolicy]; policy != nil {
+		text += " and " + cleanupPolicy + "=" + *policy
+	}
+	return text
+}
+
+func (c *Cluster) create(ctx context.Context, client *kgo.Client, want wanted) (*topic, error) {
+	const clustersChoice = -1
+	partitions, replicas := cmp.Or(want.partitions, int32(c.Partitions), clustersChoice), cmp.Or(int16(c.Replicas), clustersChoice)
+	_, err := kadm.NewClient(client).CreateTopic(ctx, partitions, replicas, want.configs, want.name)
+	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+		return nil, fmt.Errorf("creating the topic %s: %w", want.name, err)
+	}
+	// Each broker hears of it in its own time.
+	for pause(ctx, 20*time.Millisecond) {
+		if t, err := describe(ctx, client, want.name); !errors.Is(err, errNoTopic) {
+			return t, err
+		}
+	}
+	return nil, fmt.Errorf("waiting for the new topic %s: %w", want.name, ctx.Err())
+}
+
+// describe asks a broker, where kadm would answer from the client's cache.
+func describe(ctx context.Context, client *kgo.Client, name string) (*topic, error) {
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &name}}
+	response, err := request.RequestWith(ctx, client)
+	if err == nil && len(response.Topics) != 1 {
+		err = errBadAnswer
+	}
+	if err == nil {
+		err = kerr.ErrorForCode(response.Topics[0].ErrorCode)
+	}
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return nil, fmt.Errorf("the topic %s %w", name, errNoTopic)
+	} else if err != nil {
+		return nil, fmt.Errorf("looking up the topic %s: %w", name, err)
+	}
+	found := &response.Topics[0]
+	return &topic{name: name, id: found.TopicID, partitions: int32(len(found.Partitions)), learned: time.Now()}, nil
+}
+
+var errBadAnswer = errors.New("the broker's answer is not to the question")
+
+const cleanupPolicy = "cleanup.policy"
+
+// readConfigs assumes Kafka's defaults for a user who may use the topic but not see its settings.
+func (t *topic) readConfigs(ctx context.Context, client *kgo.Client) error {
+	t.batchSize, t.tombstoneLife = 1<<20, 24*time.Hour
+	described, err := kadm.NewClient(client).DescribeTopicConfigs(ctx, t.name)
+	var own kadm.ResourceConfig
+	if err == nil {
+		own, err = described.On(t.name, func(own *kadm.ResourceConfig) error { return own.Err })
+	}
+	if err != nil && !errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return fmt.Errorf("reading the settings of the topic %s: %w", t.name, err)
+	}
+	for _, config := range own.Configs {
+		// Up to 1 GiB, or 12 days, which is as far as either matters.
+		number, _ := strconv.ParseInt(config.MaybeValue(), 10, 31)
+		switch config.Key {
+		case cleanupPolicy:
+			t.cleanup = config.MaybeValue()
+		case "max.message.bytes":
+			t.batchSize = min(int(number), largestBatch)
+		case "delete.retention.ms":
+			t.tombstoneLife = time.Duration(number) * time.Millisecond
+		}
+	}
+	return nil
+}
+
+func (t *topic) compacted() bool { return strings.Contains(t.cleanup, "compact") }
+
+// room returns how many bytes of key, value and headers fit in a record.
+func (t *topic) room() int {
+	const batchAndRecordHeads = 128
+	return t.batchSize - batchAndRecordHeads
+}
+
+// The special times of ListOffsets.
+const (
+	logStart = -2
+	logEnd   = -1
+)
+
+func (t *topic) offsetAt(ctx context.Context, client *kgo.Client, partition int32, when int64) (int64, error) {
+	request, asked := kmsg.NewPtrListOffsetsRequest(), kmsg.NewListOffsetsRequestTopicPartition()
+	asked.Partition, asked.Timestamp = partition, when
+	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: t.name, Partitions: []kmsg.ListOffsetsRequestTopicPartition{asked}}}
+	response, err := request.RequestWith(ctx, client)
+	if err != nil {
+		return 0, err
+	}
+	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
+		return 0, errBadAnswer
+	}
+	found := response.Topics[0].Partitions[0]
+	return found.Offset, kerr.ErrorForCode(found.ErrorCode)
+}
