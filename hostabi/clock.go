@@ -20,9 +20,10 @@ type clock struct {
 	deadline time.Time
 	work     int
 	slept    time.Duration
+	asked    time.Time // when the call first read the WASI wall clock
 }
 
-func (c *clock) reset() { c.deadline, c.slept = time.Time{}, 0 }
+func (c *clock) reset() { *c = clock{work: c.work} }
 
 // CheckTime ends the guest's call, by a panic, if its time is up.
 func (s *Session) CheckTime() {
@@ -63,10 +64,23 @@ func (s *Session) sleep(duration time.Duration) {
 	s.clock.slept += duration
 }
 
-// now is the guest's wall clock: the attempt's time, and as much more as the guest has slept.
+// now is the guest's time: the attempt's time, and as much more as the guest has slept.
 func (s *Session) now() time.Time {
 	if s.attempt == nil {
 		return time.Now()
 	}
 	return s.attempt.Now().Add(s.clock.slept)
+}
+
+// wallTime is now, moved on in coarse steps as real time passes: a short call sees exactly the attempt's
+// time, as tests need, and a program that watches the clock still sees it run.
+func (s *Session) wallTime() time.Time {
+	const step = 100 * time.Millisecond
+	if s.attempt == nil {
+		return time.Now()
+	}
+	if s.clock.asked.IsZero() {
+		s.clock.asked = time.Now().Add(-s.clock.slept)
+	}
+	return s.now().Add((time.Since(s.clock.asked) - s.clock.slept).Truncate(step))
 }

@@ -48,7 +48,7 @@ func (s *Session) Start(startSection Function, logger *slog.Logger) (err error) 
 		err = s.settings.Kind.start(s)
 	}
 	if err != nil {
-		_, err = s.explain(err)
+		_, err = s.explain(plugs.Retry, err)
 	}
 	s.finish()
 	return err
@@ -69,7 +69,7 @@ func (s *Session) Handle(attempt plugs.Attempt, message *plugs.Message) (plugs.V
 	s.attempt, s.message = attempt, message
 	verdict, err := s.settings.Kind.run(s)
 	if err != nil {
-		verdict, err = s.explainOr(verdict, err)
+		verdict, err = s.explain(verdict, err)
 	}
 	s.finish()
 	return verdict, err
@@ -91,27 +91,22 @@ func (s *Session) callEntry() (uint32, error) {
 	return uint32(s.stack[0]), err
 }
 
-// explainOr explains a trap. Any other error is the guest's own answer, and keeps its verdict.
-func (s *Session) explainOr(verdict plugs.Verdict, err error) (plugs.Verdict, error) {
-	if _, trapped := errors.AsType[*Trap](err); trapped {
-		return s.explain(err)
+// explain completes a trap. Any other error is the guest's own answer, and keeps its verdict.
+func (s *Session) explain(verdict plugs.Verdict, err error) (plugs.Verdict, error) {
+	trap, trapped := errors.AsType[*Trap](err)
+	if !trapped {
+		return verdict, err
 	}
-	return verdict, err
-}
-
-func (s *Session) explain(err error) (plugs.Verdict, error) {
 	s.spent = true
 	if wrong, ok := errors.AsType[misuse](err); ok {
 		return plugs.Reject, wrong.error
 	}
-	if trap, ok := errors.AsType[*Trap](err); ok {
-		reason, stderr := reasonText(s.reason), reasonText(s.output.stderr)
-		if strings.Contains(stderr, reason) {
-			reason = ""
-		}
-		trap.Said, s.output.stderr = strings.TrimSpace(reason+"\n"+stderr), nil
+	reason, stderr := reasonText(s.reason), reasonText(s.output.stderr)
+	if strings.Contains(stderr, reason) {
+		reason = ""
 	}
-	return plugs.Retry, err
+	trap.Said, s.output.stderr = strings.TrimSpace(reason+"\n"+stderr), nil
+	return plugs.Retry, trap
 }
 
 func (s *Session) finish() {

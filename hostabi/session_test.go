@@ -283,6 +283,22 @@ func TestSleepMovesTheClockUpToTheTimeLimit(t *testing.T) {
 	})
 }
 
+func TestWallClockRunsInSteps(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGuest(t)
+		g.Clock = time.Unix(100, 0)
+		g.passes(func() {
+			for _, want := range []time.Duration{0, 0, 100, 100, 200} {
+				g.call("clock_time_get", 0, 0, buffer)
+				if got := time.Unix(0, int64(le.Uint64(g.memory[buffer:]))).Sub(g.Clock); got != want*time.Millisecond {
+					t.Errorf("the clock is %s on, want %d ms", got, want)
+				}
+				time.Sleep(60 * time.Millisecond) // as if the guest were computing
+			}
+		})
+	})
+}
+
 func TestFetch(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if request.URL.Path == "/drop" {

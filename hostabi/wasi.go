@@ -124,7 +124,7 @@ func (s *Session) readClock(id uint32) (uint64, errno) {
 	const realtime, threadTime = 0, 3
 	switch {
 	case id == realtime:
-		return uint64(s.now().UnixNano()), errnoSuccess
+		return uint64(s.wallTime().UnixNano()), errnoSuccess
 	case id <= threadTime:
 		return uint64(time.Since(monotonicZero)), errnoSuccess
 	}

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,32 +26,59 @@ type code struct {
 }
 
 func (c *code) close() {
-	c.engine.Close(context.Background())
-	c.cache.Close(context.Background())
+	if c != nil {
+		c.engine.Close(context.Background())
+		c.cache.Close(context.Background())
+	}
 }
 
 // smallestCached is the size below which compiling is quicker than the disk.
 const smallestCached = 8 << 10
 
-func (m *Module) compile(ctx context.Context, host Host, decoded *wasm.Module, file []byte) (err error) {
+func (m *Module) compile(ctx context.Context, host Host, decoded *wasm.Module, file []byte) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, m.options.CompileTimeout,
 		fmt.Errorf("compiling it takes longer than %s (%s.compile_timeout)", m.options.CompileTimeout, m.table))
 	defer cancel()
+	// wazero looks at the context only between functions, so it is left to finish the one at hand.
+	done := make(chan compilation)
+	go func() {
+		result := compileFile(ctx, host, file)
+		select {
+		case done <- result:
+		case <-ctx.Done():
+			result.code.close()
+		}
+	}()
+	select {
+	case result := <-done:
+		if m.code, m.info.Cached = result.code, result.cached; result.err != nil {
+			return cmp.Or(context.Cause(ctx), result.err)
+		}
+		return m.code.link(ctx, decoded, m.settings.Kind)
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+type compilation struct {
+	code   *code
+	cached bool
+	err    error
+}
+
+func compileFile(ctx context.Context, host Host, file []byte) (result compilation) {
 	var cacheErr error
 	if host.CacheDir != "" && len(file) >= smallestCached {
-		m.code, m.info.Cached, cacheErr = compileCached(ctx, host.CacheDir, file)
-	}
-	if m.code == nil {
-		if m.code, err = compileWith(ctx, wazero.NewCompilationCache(), file); ctx.Err() != nil && err != nil {
-			return context.Cause(ctx)
-		} else if err != nil {
-			return fmt.Errorf("it is not valid; build it again: %.500s", printable(err.Error()))
-		}
-		if cacheErr != nil {
-			host.Logger.Warn("compiled code is not being cached", "folder", host.CacheDir, "error", cacheErr)
+		if result.code, result.cached, cacheErr = compileCached(ctx, host.CacheDir, file); cacheErr == nil {
+			return result
 		}
 	}
-	return m.code.link(ctx, decoded, m.settings.Kind)
+	if result.code, result.err = compileWith(ctx, wazero.NewCompilationCache(), file); result.err != nil {
+		result.err = fmt.Errorf("it is not valid; build it again: %s", printable(result.err.Error()))
+	} else if cacheErr != nil {
+		host.Logger.Warn("compiled code is not being cached", "folder", host.CacheDir, "error", cacheErr)
+	}
+	return result
 }
 
 func compileWith(ctx context.Context, cache wazero.CompilationCache, file []byte) (c *code, err error) {

@@ -87,7 +87,7 @@ func TestLoadRefuses(t *testing.T) {
 		"many locals":       {file: withLocals(1<<32 - 1), want: "function handle: it has 4294967295 locals, more than the limit of 10000 (module.m.locals)"},
 		"long function":     {withLocals(1, blocks...), Options{FunctionSize: plugs.KiB}, "module.m.function_size"},
 		"complex function":  {file: withLocals(9000, blocks...), want: "module.m.complexity"},
-		"slow to compile":   {good, Options{CompileTimeout: 1}, "module.m.compile_timeout"},
+		"slow to compile":   {withLocals(1, blocks...), Options{CompileTimeout: 1}, "module.m.compile_timeout"},
 		"spinning start":    {starting("", spin...), quick, "it does not start: the module ran for longer than its time limit"},
 		"spinning init":     {starting("_initialize", spin...), quick, "module.m.timeout)\n  in _initialize"},
 		"recursing start":   {file: starting("", instr(wasm.Call, 1)), want: "module.m.stack"},

@@ -51,7 +51,7 @@ func (m *Module) Close() error {
 }
 
 func (m *Module) release() {
-	if m.users.Add(-1) == 0 && m.code != nil {
+	if m.users.Add(-1) == 0 {
 		m.code.close()
 		m.code = nil
 	}

@@ -35,9 +35,9 @@ type Options struct {
 
 	FileSize       plugs.Size    `toml:"file_size" default:"64MiB" doc:"Largest .wasm file."`
 	Declarations   int           `toml:"declarations" default:"1000000" doc:"Most types, functions, globals, segments and the like in the file; also the most locals in all."`
-	FunctionSize   plugs.Size    `toml:"function_size" default:"2MiB" doc:"Most code in one function."`
+	FunctionSize   plugs.Size    `toml:"function_size" default:"512KiB" doc:"Most code in one function."`
 	Locals         int           `toml:"locals" default:"10000" doc:"Most local variables in one function."`
-	Complexity     int           `toml:"complexity" default:"2000000" doc:"Most that the variables of one function, times its blocks and calls, may come to."`
+	Complexity     int           `toml:"complexity" default:"2000000" doc:"Most work that one function may be for the compiler: its blocks and calls, times its variables and loops."`
 	CompileTimeout time.Duration `toml:"compile_timeout" default:"2m" doc:"Longest time for compiling the module."`
 }
 

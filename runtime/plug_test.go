@@ -172,7 +172,7 @@ func TestClosingTheRuntimeStopsGuests(t *testing.T) {
 }
 
 func TestWaitingLanesShareConnections(t *testing.T) {
-	const lanes = 200
+	const lanes = 1000
 	var waiting [2]sync.WaitGroup
 	var clients sync.Map
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {

@@ -103,7 +103,8 @@ func importAdvice(entry wasm.Import, kind *hostabi.Kind) string {
 }
 
 // housekeeping are exports that toolchains add, and that are never an entry point.
-var housekeeping = []string{"_initialize", "__wasm_call_ctors", "__wasm_call_dtors", "hs_exit", "resume", "getsp", hostabi.CommandEntry}
+var housekeeping = strings.Fields(`_start _initialize __wasm_call_ctors __wasm_call_dtors hs_exit resume getsp go_scheduler
+	asyncify_get_state asyncify_stop_rewind asyncify_stop_unwind`)
 
 func (m *Module) chooseEntry(decoded *wasm.Module, kind *hostabi.Kind) error {
 	var candidates []string

@@ -67,7 +67,7 @@ func compare(ctx context.Context) error {
 			if err != nil {
 				return fmt.Errorf("%s: %w", entrant.name, err)
 			}
-			entrants[i].times = append(entrant.times, each)
+			entrants[i].times = append(entrants[i].times, each)
 		}
 	}
 	ours := median(entrants[0].times)

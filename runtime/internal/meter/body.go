@@ -12,6 +12,9 @@ import (
 // part of the way through.
 const longBulk = 8 << 10
 
+// joinWork is what a block or a call costs the compiler by itself, counted in variables.
+const joinWork = 32
+
 // A body is a function that is being rewritten.
 type body struct {
 	code        []wasm.Instr
@@ -57,8 +60,8 @@ func (r *rewriter) rewriteFunc(function *wasm.Func) {
 	}
 	r.scratch = int64(variables)
 	r.makePlan()
-	complexity := (variables + r.mutableGlobals) * r.plan.joins
-	if r.bound(complexity, r.limits.Complexity, "its variables times its blocks and calls come to %d", "complexity"); r.err != nil {
+	complexity := r.plan.joins * (variables + r.mutableGlobals + len(r.plan.loops) + joinWork)
+	if r.bound(complexity, r.limits.Complexity, "its complexity is %d", "complexity"); r.err != nil {
 		return
 	}
 

@@ -47,7 +47,7 @@ type Limits struct {
 	Declarations int // locals in the whole module
 	Locals       int // in one function
 	FunctionSize int
-	Complexity   int // of one function: its variables times its blocks and calls
+	Complexity   int // of one function: its blocks and calls, times its variables and loops
 	TableSize    int // entries in all tables
 }
 

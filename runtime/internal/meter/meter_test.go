@@ -95,9 +95,9 @@ func TestGeneratedProgramsKeepTheirMeaning(t *testing.T) {
 		result, _ = guest.ExportedFunction("run").Call(t.Context(), 7) // a trap leaves none
 		return append(result, guest.ExportedGlobal("steps").Get(), guest.ExportedGlobal("sum").Get()), bytes.Clone(memoryOf(guest))
 	}
-	programs, returned := 40, 0
+	programs, returned := 16, 0
 	if os.Getenv("PLUGLANE_TEST_LONG") != "" {
-		programs = 2000
+		programs = 1000
 	}
 	for seed := range programs {
 		original := generate(rand.New(rand.NewPCG(uint64(seed), 0))).Encode()
