@@ -3,6 +3,7 @@ package rig
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -70,7 +71,7 @@ func (e Events) All(seed uint64) iter.Seq[Event] {
 const keyPrefix = `{"account":"`
 
 func (e Events) appendLine(line []byte, random *rand.PCG, key, serial int, noise []byte) (_ []byte, amount int) {
-	amount = int(random.Uint64()%2000) - 500
+	amount = cmp.Or(int(random.Uint64()%2000)-500, 1500)
 	number := func(prefix string, n int) { line = strconv.AppendInt(append(line, prefix...), int64(n), 10) }
 	number(keyPrefix, key)
 	number(`","amount":`, amount)
