@@ -10,7 +10,7 @@ import (
 )
 
 // mostCalls ends a case whose timers or retries would go on for ever.
-const mostCalls = 100_000
+var mostCalls = 100_000
 
 // A driver moves the clock, and does so only while the host has nothing else to do.
 type driver struct {

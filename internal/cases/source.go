@@ -1,10 +1,15 @@
 package cases
 
 import (
+	"bytes"
 	"context"
+	"fmt"
+	"mime"
+	"strings"
 
 	"github.com/pluglane/pluglane/internal/config"
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/jsonscan"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -69,6 +74,37 @@ func (s *source) decode(message *plugs.Message) error {
 		_ = message.Decode() // another route can send JSON or not
 	case s.declared.byLine() && s.declared.format != "lines":
 		return message.Decode()
+	case s.declared.kind == "http":
+		return decodePost(message)
+	}
+	return nil
+}
+
+// decodePost reads the headers that the http source makes fields of, and keeps the bytes of a JSON body, as
+// they may be signed.
+func decodePost(message *plugs.Message) error {
+	for header, field := range map[string]plugs.Kind{
+		"Idempotency-Key": plugs.KindMessageID, "Content-Type": plugs.KindContentType, "Content-Encoding": plugs.KindContentEncoding,
+	} {
+		if value, found := message.Header(header); found {
+			message.SetField(field, value)
+			_ = message.Delete(plugs.MustSelector("header." + header)) // only members can fail
+		}
+	}
+	body := message.Body()
+	media, _, _ := mime.ParseMediaType(string(message.Field(plugs.KindContentType)))
+	labelled := media == "application/json" || strings.HasSuffix(media, "+json")
+	looksSo := media == "" && bytes.IndexAny(jsonscan.Trim(body), "{[") == 0
+	if len(body) == 0 || len(message.Field(plugs.KindContentEncoding)) > 0 || !labelled && !looksSo {
+		return nil
+	}
+	switch _, err := jsonscan.Check(body, nil); {
+	case err != nil && labelled:
+		return fmt.Errorf("the body is %w", err)
+	case err == nil:
+		if message.SetJSON(body); looksSo {
+			message.SetField(plugs.KindContentType, []byte("application/json"))
+		}
 	}
 	return nil
 }

@@ -1,0 +1,163 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/pluglane/pluglane/internal/config"
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/connector/file"
+	"github.com/pluglane/pluglane/internal/engine"
+	"github.com/pluglane/pluglane/internal/store"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// obedient is a module that does what the members of the body say.
+type obedient struct {
+	engine.Module
+	unblock <-chan struct{}
+}
+
+func (obedient) Close() error  { return nil }
+func (obedient) Traps() uint64 { return 3 }
+
+func (o obedient) NewPlug() plugs.Plug {
+	do, why := plugs.MustSelector("body.do"), plugs.MustSelector("body.why")
+	return plugs.Func(func(_ plugs.Attempt, m *plugs.Message) (plugs.Verdict, error) {
+		action, _, _ := m.Get(do)
+		reason, _, _ := m.Get(why)
+		switch string(action) {
+		case "retry":
+			return plugs.Retry, errors.New(string(reason))
+		case "reject":
+			return plugs.Reject, errors.New(string(reason))
+		case "block":
+			<-o.unblock
+		}
+		return plugs.Pass, nil
+	})
+}
+
+const testFile = `
+module.obey.path = "none"
+[host]
+admin = "127.0.0.1:0"
+stop_timeout = "10ms"
+%s
+[route.orders]
+from = "stdin"
+key = "body.key"
+id = "body.id"
+lanes = %d
+incoming = "dedup"
+handler = "obey"
+retry.delay = "1h"
+to = "stdout"
+queue = { parked_messages = 200_000, parked_size = "1GiB" }
+`
+
+func loadPlan(t testing.TB, text string) *engine.Plan {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "exchange.toml")
+	check(t, os.WriteFile(path, []byte(text), 0o600))
+	loaded, err := config.Load(path, []connector.Kind{file.Stdin, file.Stdout})
+	check(t, err)
+	return &engine.Plan{File: loaded, Modules: map[string]engine.Module{"obey": obedient{unblock: t.Context().Done()}}}
+}
+
+func quietOptions(stdin io.Reader) engine.Options {
+	return engine.Options{Store: new(store.Temporary), Logger: slog.New(slog.DiscardHandler), Stdin: stdin, Stdout: io.Discard, Stderr: io.Discard}
+}
+
+// A fixture is a running host with its admin server.
+type fixture struct {
+	*Server
+	t     testing.TB
+	url   string
+	stdin io.Writer
+	stop  func()
+}
+
+func start(t testing.TB, hostKeys string, lanes int) *fixture {
+	t.Helper()
+	reader, writer := io.Pipe()
+	plan, options := loadPlan(t, fmt.Sprintf(testFile, hostKeys, lanes)), quietOptions(reader)
+	server, err := Listen(plan.File.Host, "test", &options)
+	check(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	host, err := engine.Start(ctx, plan, options)
+	check(t, err)
+	server.Serve(host)
+	t.Cleanup(func() {
+		writer.Close()
+		check(t, host.Wait())
+		server.Close()
+	})
+	return &fixture{server, t, "http://" + server.listener.Addr().String(), writer, stop}
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (f *fixture) send(lines ...string) {
+	for _, line := range lines {
+		_, err := fmt.Fprintln(f.stdin, line)
+		check(f.t, err)
+	}
+}
+
+// await waits until the route has this many outcomes and retries.
+func (f *fixture) await(outcomes, retries int64) {
+	f.t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(time.Millisecond) {
+		status, ended := f.host.Status()[0], int64(0)
+		for _, count := range status.Counts.Outcomes {
+			ended += count
+		}
+		if ended == outcomes && status.Counts.Retries == retries && int64(status.Parked.Count) >= retries {
+			return
+		}
+		if time.Now().After(deadline) {
+			f.t.Fatalf("the counts stay at %+v", status.Counts)
+		}
+	}
+}
+
+func (f *fixture) forgetSurvey() {
+	f.surveyor.mu.Lock()
+	defer f.surveyor.mu.Unlock()
+	f.surveyor.expires = time.Time{}
+}
+
+// ask makes no connection, so that it can come from any address.
+func (f *fixture) ask(path string, change ...func(*http.Request)) (status int, body string) {
+	request, response := httptest.NewRequest(http.MethodGet, f.url+path, nil), httptest.NewRecorder()
+	request.RemoteAddr = "127.0.0.1:50000"
+	for _, change := range change {
+		change(request)
+	}
+	f.http.Handler.ServeHTTP(response, request)
+	return response.Code, response.Body.String()
+}
+
+func decode[T any](f *fixture, path string) (value T) {
+	f.t.Helper()
+	_, body := f.ask(path)
+	check(f.t, json.Unmarshal([]byte(body), &value))
+	return value
+}

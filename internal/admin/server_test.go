@@ -1,0 +1,213 @@
+package admin
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
+
+	"github.com/pluglane/pluglane/internal/testenv"
+)
+
+func startWithTraffic(t *testing.T, hostKeys string) *fixture {
+	f := start(t, hostKeys, 4)
+	f.send(`{"key":"secret-a","id":1}`, `{"key":"secret-a","id":1}`, `{"key":"secret-b","do":"reject","why":"secret-reason"}`,
+		`{"key":"secret-c","do":"retry"}`, `{"key":"secret-c"}`)
+	f.await(3, 1)
+	for f.host.Status()[0].Parked.Count < 2 {
+		time.Sleep(time.Millisecond)
+	}
+	return f
+}
+
+func TestMetrics(t *testing.T) {
+	f := startWithTraffic(t, "")
+	const calls = `pluglane_stage_calls_total{list="handler",position="1",route="orders",stage="obey"} 3`
+	var body string
+	// A lane reports when it goes idle, which is a moment after its outcomes.
+	for deadline := time.Now().Add(10 * time.Second); !strings.Contains(body, calls) && time.Now().Before(deadline); {
+		_, body = f.ask("/metrics")
+	}
+	for _, want := range []string{
+		calls,
+		`pluglane_messages_read_total{route="orders"} 5`,
+		`pluglane_outcomes_total{outcome="delivered",route="orders"} 1`,
+		`pluglane_outcomes_total{outcome="duplicate",route="orders"} 1`,
+		`pluglane_outcomes_total{outcome="failed",route="orders"} 1`,
+		`pluglane_retries_total{route="orders"} 1`,
+		`pluglane_queue_messages{queue="parked",route="orders"} 2`,
+		`pluglane_parked_keys{route="orders"} 1`,
+		`pluglane_module_traps_total{module="obey"} 3`,
+		`pluglane_endpoint_failing{endpoint="to",route="orders"} 0`,
+		`pluglane_source_ready{route="orders"} 1`,
+	} {
+		if !strings.Contains(body, want+"\n") {
+			t.Errorf("there is no line %s", want)
+		}
+	}
+	for _, name := range []string{`oldest_message_seconds{route="orders"}`, `commit_seconds_count{route="orders"}`, `stage_seconds_count{list="incoming",position="0",route="orders",stage="dedup"}`} {
+		if _, value, found := strings.Cut(body, "\npluglane_"+name+" "); !found || strings.HasPrefix(value, "0\n") {
+			t.Errorf("%s is missing or zero", name)
+		}
+	}
+	if problems, err := promlint.New(strings.NewReader(body)).Lint(); len(problems) > 0 || err != nil || strings.Contains(body, "secret") {
+		t.Errorf("%v %v\n%s", problems, err, body)
+	}
+
+	page, err := os.ReadFile(testenv.Path("docs", "monitoring.md"))
+	check(t, err)
+	for line := range strings.Lines(body) {
+		if rest, ours := strings.CutPrefix(line, "# TYPE pluglane_"); ours && !strings.Contains(string(page), "`"+strings.Fields(rest)[0]+"`") {
+			t.Errorf("docs/monitoring.md lacks %s", rest)
+		}
+	}
+}
+
+func TestMetricsFollowAReload(t *testing.T) {
+	f := startWithTraffic(t, "")
+	check(t, f.host.Reload(loadPlan(t, strings.Replace(fmt.Sprintf(testFile, "", 2), `"dedup"`, `"message_id"`, 1))))
+	f.send(`{"key":"secret-a"}`)
+	f.await(4, 1)
+	status, body := f.ask("/metrics")
+	if status != http.StatusOK || strings.Contains(body, `stage="dedup"`) || !strings.Contains(body, `stage="message_id"`) {
+		t.Errorf("%d\n%s", status, body)
+	}
+	if lanes := decode[view](f, "/status.json").Routes[0].Lanes; len(lanes.Rates) != 2 {
+		t.Errorf("%+v", lanes)
+	}
+}
+
+// Scenario 26, for a key that waits for a retry and for one whose call does not return.
+func TestHealthNamesAStuckKeyAndItsAge(t *testing.T) {
+	began := time.Now()
+	f := startWithTraffic(t, "")
+	time.Sleep(20 * time.Millisecond)
+	for _, path := range []string{"/healthz", "/readyz"} {
+		h := decode[health](f, path)
+		route := h.Routes[0]
+		if h.Status != statusReady || route.StuckKeys != 1 || len(route.Stuck) != 1 {
+			t.Fatalf("%s: %+v", path, h)
+		}
+		key := route.Stuck[0]
+		if key.Key != "secret-c" || key.Messages != 2 || key.Failures != 1 || key.Age < 0.02 || key.Age > time.Since(began).Seconds() || key.RetryIn < 3000 {
+			t.Errorf("%s: %+v", path, key)
+		}
+	}
+
+	f.send(`{"key":"blocked","do":"block"}`)
+	var later *backlog
+	for later == nil || later.stuckKeys < 2 {
+		later = surveyRoute(f.host, "orders", time.Now().Add(stuckAfter))
+	}
+	if later.stuck[0].Key != "secret-c" || later.stuck[1].Key != "blocked" {
+		t.Errorf("%+v", later.stuck)
+	}
+	if now := surveyRoute(f.host, "orders", began); now.stuckKeys != 1 {
+		t.Errorf("a call that has only just begun counts as stuck: %+v", now.stuck)
+	}
+}
+
+func TestReadinessEndsWithAStop(t *testing.T) {
+	f := startWithTraffic(t, "")
+	before, _ := f.ask("/readyz")
+	f.stop()
+	ready, body := f.ask("/readyz")
+	if live, _ := f.ask("/healthz"); before != http.StatusOK || ready != http.StatusServiceUnavailable || live != http.StatusOK || !strings.Contains(body, "stopping") {
+		t.Errorf("%d, then %d and %d: %s", before, ready, live, body)
+	}
+}
+
+func TestWhoIsShownKeysAndErrors(t *testing.T) {
+	type change = func(*http.Request)
+	header := func(name, value string) change { return func(r *http.Request) { r.Header.Set(name, value) } }
+	named := func(host string) change { return func(r *http.Request) { r.Host = host } }
+	remote := func(r *http.Request) { r.RemoteAddr = "192.0.2.1:50000" }
+	open, closed := startWithTraffic(t, ""), startWithTraffic(t, `admin_token = "sesame"`)
+	for name, test := range map[string]struct {
+		*fixture
+		changes []change
+		trusted bool
+	}{
+		"loopback":            {open, nil, true},
+		"localhost":           {open, []change{named("localhost:9090")}, true},
+		"IPv6":                {open, []change{named("[::1]:9090"), func(r *http.Request) { r.RemoteAddr = "[::1]:1" }}, true},
+		"another machine":     {open, []change{remote}, false},
+		"a rebound name":      {open, []change{named("localhost.example.com:9090")}, false},
+		"a local proxy":       {open, []change{header("X-Forwarded-For", "192.0.2.1")}, false},
+		"an empty token":      {open, []change{remote, header("Authorization", "Bearer ")}, false},
+		"loopback, no token":  {closed, nil, false},
+		"a wrong token":       {closed, []change{header("Authorization", "Bearer sesam")}, false},
+		"the token":           {closed, []change{remote, header("Authorization", "bearer sesame")}, true},
+		"the token, by Basic": {closed, []change{remote, func(r *http.Request) { r.SetBasicAuth("any", "sesame") }}, true},
+	} {
+		for _, path := range []string{"/healthz", "/readyz", "/status.json", "/metrics", "/"} {
+			want := http.StatusOK
+			if test.fixture == closed && !test.trusted && !strings.HasSuffix(path, "z") {
+				want = http.StatusUnauthorized
+			}
+			status, body := test.ask(path, test.changes...)
+			if shown := strings.Contains(body, "secret-"); status != want || shown != (test.trusted && path != "/metrics" && path != "/") {
+				t.Errorf("%s, %s: %d, and shown is %v", name, path, status, shown)
+			}
+		}
+	}
+}
+
+func TestHotKeysStandOutOfManyColdOnes(t *testing.T) {
+	var hot hotKeys
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 100_000 {
+		key := fmt.Sprint("cold ", random.IntN(50_000))
+		if draw := random.IntN(100); draw < 30 {
+			key = "hottest"
+		} else if draw < 35 {
+			key = "warm"
+		}
+		hot.add([]byte(key), 64)
+	}
+	top := hot.top()
+	if len(top) != 2 || top[0].Key != "hottest" || math.Abs(top[0].Share-0.30) > 0.01 || top[1].Key != "warm" || math.Abs(top[1].Share-0.05) > 0.01 {
+		t.Errorf("%+v", top)
+	}
+	for range 180 {
+		hot.fade()
+	}
+	if top := hot.top(); len(top) > 0 {
+		t.Errorf("three minutes later: %+v", top)
+	}
+}
+
+func TestFailuresAreMergedAndBounded(t *testing.T) {
+	f := start(t, "", 1)
+	for i := range 3 * keptFailures {
+		f.send(fmt.Sprintf(`{"key":"k","do":"reject","why":"%d%s"}`, i/2, strings.Repeat("é", 5000)))
+	}
+	f.await(3*keptFailures, 0)
+	failures := decode[view](f, "/status.json").Routes[0].Failures
+	wrong := func(f failure) bool { return f.Count != 2 || len(f.Error) > shownErrorBytes+10 }
+	if len(failures) != keptFailures || !strings.HasPrefix(failures[0].Error, "14é") || slices.ContainsFunc(failures, wrong) {
+		t.Errorf("%.80v", failures)
+	}
+}
+
+func TestFiniteRunWithAnAdminAddressEnds(t *testing.T) {
+	for address, want := range map[string]int{"127.0.0.1:0": 0, "9090": 2} {
+		path := filepath.Join(t.TempDir(), "exchange.toml")
+		check(t, os.WriteFile(path, fmt.Appendf(nil, "host.admin = %q\nroute.r = { from = 'stdin', to = 'stdout' }", address), 0o600))
+		command := exec.Command(testenv.Host(t), "run", path)
+		command.Stdin = strings.NewReader("[1]\n")
+		output, _ := command.Output()
+		if status := command.ProcessState.ExitCode(); status != want || (string(output) == "[1]\n") != (want == 0) {
+			t.Errorf("%s: status %d, and %q", address, status, output)
+		}
+	}
+}

@@ -1,0 +1,37 @@
+package cases
+
+import (
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/pluglane/pluglane/internal/testenv"
+)
+
+func TestCommand(t *testing.T) {
+	filePath, casesPath := write(t, balanceFile, `case = [
+		{ name = "good", input = { body = '{}', outcome = "failed" } },
+		{ name = "bad", input = { body = '{"account":"a"}' } },
+	]`)
+	wrong, _ := write(t, balanceFile, `case = { nmae = "x" }`)
+	for _, test := range []struct {
+		args   []string
+		status int
+		want   string
+	}{
+		{[]string{testenv.Path()}, 0, "2 passed, 0 failed"},
+		{[]string{filePath}, 1, "ok   good\nFAIL bad\n     input[0]: expected delivered, but it failed: body.amount is missing\n"},
+		{[]string{casesPath, "--run", "^go"}, 0, "ok   good\n1 passed, 0 failed\n"},
+		{[]string{casesPath, "--run", "bad", "--trace"}, 1, `trace main key="a" attempt=1 handler.balance reject`},
+		{[]string{casesPath, "--run", "none"}, 2, "no case of"},
+		{[]string{wrong}, 2, `x.test.toml: case.nmae: unknown key; did you mean "name"?`},
+		{[]string{filepath.Join(t.TempDir(), "y.toml")}, 2, "there is no file"},
+	} {
+		command := exec.Command(testenv.Host(t), append([]string{"test"}, test.args...)...)
+		output, _ := command.CombinedOutput()
+		if status := command.ProcessState.ExitCode(); status != test.status || !strings.Contains(string(output), test.want) {
+			t.Errorf("%q: status %d, and:\n%s", test.args, status, output)
+		}
+	}
+}

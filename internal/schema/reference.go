@@ -1,0 +1,133 @@
+package schema
+
+import (
+	"fmt"
+	"reflect"
+	"regexp"
+	"strings"
+
+	"github.com/pluglane/pluglane/internal/cases"
+	"github.com/pluglane/pluglane/internal/config"
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/settings"
+)
+
+// Reference returns the tables of docs/reference.md.
+func Reference(kinds []connector.Kind) string {
+	p := page{choices: choicesOf(kinds), headings: map[reflect.Type]string{}, taken: map[string]bool{}}
+	p.root("The file", reflect.TypeFor[config.File]())
+	for _, c := range p.choices {
+		fmt.Fprintf(&p, "## %s\n\n", c.title)
+		for _, v := range c.variants {
+			p.section(section{heading: fmt.Sprintf("`%s` %s", v.name, c.name), doc: v.doc, table: v.settings})
+		}
+	}
+	if len(p.pending) > 0 {
+		p.WriteString("## Tables within sources and sinks\n\n")
+		p.drain()
+	}
+	p.root("Test cases", reflect.TypeFor[cases.File]())
+	return strings.TrimSuffix(p.String(), "\n")
+}
+
+// A page gives each sort of table one section, to which all its uses link.
+type page struct {
+	strings.Builder
+	choices  []choice
+	headings map[reflect.Type]string
+	taken    map[string]bool
+	pending  []section
+}
+
+type section struct {
+	heading, doc string
+	table        reflect.Type
+	rooted       bool   // it has one place in the file
+	path         string // of that place
+}
+
+func (p *page) root(title string, table reflect.Type) {
+	fmt.Fprintf(p, "## %s\n\n", title)
+	p.keys(section{table: table, rooted: true})
+	p.drain()
+}
+
+func (p *page) drain() {
+	for len(p.pending) > 0 {
+		next := p.pending[0]
+		p.pending = p.pending[1:]
+		p.section(next)
+	}
+}
+
+func (p *page) section(s section) {
+	fmt.Fprintf(p, "### %s\n\n", s.heading)
+	if s.doc != "" {
+		fmt.Fprintf(p, "%s\n\n", escape(s.doc))
+	}
+	p.keys(s)
+}
+
+func (p *page) keys(s section) {
+	fields := settings.Fields(s.table)
+	if len(fields) == 0 {
+		return
+	}
+	p.WriteString("| key | value | default | meaning |\n| --- | --- | --- | --- |\n")
+	for _, field := range fields {
+		fallback := ""
+		if field.Required {
+			fallback = "required"
+		} else if field.Default != "" {
+			fallback = "`" + field.Default + "`"
+		}
+		value := p.describe(field.Type, field, s, strings.TrimPrefix(s.path+"."+field.Name, "."))
+		fmt.Fprintf(p, "| `%s` | %s | %s | %s |\n", field.Name, value, fallback, escape(field.Doc))
+	}
+	p.WriteString("\n")
+}
+
+// describe names a type for the column "value".
+func (p *page) describe(t reflect.Type, field settings.Field, within section, path string) string {
+	if c := choiceFor(p.choices, t); c != nil {
+		return link(c.name, c.title)
+	}
+	switch kind := t.Kind(); {
+	case settings.IsText(t):
+	case kind == reflect.Pointer:
+		return p.describe(t.Elem(), field, within, path)
+	case kind == reflect.Struct:
+		return link("table", p.headingOf(t, field, within, path))
+	case kind == reflect.Map:
+		return "name → " + p.describe(t.Elem(), field, within, path+".NAME")
+	case kind == reflect.Slice:
+		return p.describe(t.Elem(), field, within, path) + " list"
+	case kind == reflect.Interface:
+		return "anything"
+	}
+	return scalarOf(t, field).name
+}
+
+func (p *page) headingOf(table reflect.Type, field settings.Field, within section, path string) string {
+	if p.headings[table] == "" {
+		s := section{heading: "`" + field.Name + "`", table: table, rooted: within.rooted, path: path}
+		switch {
+		case s.rooted && field.Type.Kind() == reflect.Slice:
+			s.heading = "`[[" + path + "]]`"
+		case s.rooted:
+			s.heading = "`[" + path + "]`"
+		case p.taken[s.heading]:
+			s.heading += " of the " + within.heading
+		}
+		p.headings[table], p.taken[s.heading], p.pending = s.heading, true, append(p.pending, s)
+	}
+	return p.headings[table]
+}
+
+var notInAnchor = regexp.MustCompile(`[^\w -]`)
+
+func link(text, heading string) string {
+	return fmt.Sprintf("[%s](#%s)", text, strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(heading), ""), " ", "-"))
+}
+
+var escape = strings.NewReplacer(`\`, `\\`, "|", `\|`, "*", `\*`, "<", `\<`, "$", `\$`).Replace
