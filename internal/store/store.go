@@ -5,9 +5,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"strconv"
 	"sync"
 
@@ -26,9 +23,6 @@ const Format = 1
 // formatKey sorts before every route's keys, as no route's name starts with a zero byte.
 var formatKey = []byte("\x00format")
 
-// ErrLocked is wrapped by the error for a data folder that another host is using.
-var ErrLocked = errors.New("another host is using it")
-
 // A Store is an open store. After any I/O error it is broken: every call returns that error, so nothing is
 // acknowledged on top of a write that may be lost. Opening it again recovers what was synced.
 type Store struct {
@@ -38,31 +32,6 @@ type Store struct {
 	once   sync.Once
 	broken chan struct{}
 	cause  error
-}
-
-// Open opens or creates the store in a data folder, which it makes private and locks.
-func Open(dir string) (*Store, error) {
-	if err := errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700)); err != nil {
-		return nil, fmt.Errorf("the data folder: %w", err)
-	}
-	lock := flock.New(filepath.Join(dir, "lock"))
-	if locked, err := lock.TryLock(); err != nil {
-		return nil, fmt.Errorf("the data folder: %w", err)
-	} else if !locked {
-		return nil, fmt.Errorf("the data folder %s: %w; stop that one, or give this one its own host.data_dir", dir, ErrLocked)
-	}
-	s, err := OpenOn(vfs.Default, filepath.Join(dir, "store"))
-	if err != nil {
-		return nil, errors.Join(err, lock.Unlock())
-	}
-	s.lock = lock
-	return s, nil
-}
-
-// Exists reports whether a data folder holds a store.
-func Exists(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, "store"))
-	return !errors.Is(err, fs.ErrNotExist)
 }
 
 // OpenMemory returns an empty store that is kept nowhere.
@@ -80,6 +49,10 @@ func OpenOn(files vfs.FS, dir string) (*Store, error) {
 		EventListener: &pebble.EventListener{
 			// Pebble would retry a flush on a full disk for ever, while writes stall with no word.
 			BackgroundError: s.fail,
+			// By default this goes to Fatalf, which would hold the reader that met the damage for ever.
+			DataCorruption: func(damage pebble.DataCorruptionInfo) {
+				s.fail(fmt.Errorf("%s is damaged or missing; import a backup into a new data folder: %w", damage.Path, damage.Details))
+			},
 		},
 		MemTableStopWritesThreshold: 3,
 		L0StopWritesThreshold:       64,

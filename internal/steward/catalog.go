@@ -1,0 +1,141 @@
+package steward
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+
+	"github.com/pluglane/pluglane/internal/config"
+	"github.com/pluglane/pluglane/internal/layout"
+	"github.com/pluglane/pluglane/internal/settings"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// What a store and a file each have, by name.
+
+// firstKey returns the first key from a place in a space on, or nil.
+func firstKey(space plugs.Space, from []byte) (first []byte, err error) {
+	err = space.Scan(from, space.End(), func(key, _ []byte) bool {
+		first = bytes.Clone(key)
+		return false
+	})
+	return first, err
+}
+
+// namesIn lists the names, each ended by a zero byte, with which the keys of the spaces go on. It reads one
+// key for each name.
+func namesIn(spaces ...plugs.Space) ([]string, error) {
+	names := map[string]bool{}
+	for _, space := range spaces {
+		for from := space.Key([]byte{1}); ; {
+			key, err := firstKey(space, from)
+			if err != nil {
+				return nil, err
+			} else if key == nil {
+				break
+			}
+			name, _, ended := bytes.Cut(key[len(space.Prefix):], []byte{0})
+			if !ended {
+				return nil, plugs.ErrBadRecord
+			}
+			names[string(name)], from = true, space.Key(name, []byte{1})
+		}
+	}
+	return sortedKeys(names), nil
+}
+
+func (s *Steward) storedRoutes() ([]string, error) { return namesIn(plugs.Space{Store: s.Store}) }
+
+// storedModules lists those that have state or timers.
+func storedModules(route layout.Route) ([]string, error) {
+	return namesIn(route.Rows(layout.State), route.Rows(layout.Timer))
+}
+
+// waitingSinks lists those that have output to deliver.
+func waitingSinks(route layout.Route) ([]string, error) { return namesIn(route.Rows(layout.Outbox)) }
+
+// knownNames returns the modules that a route has run with, and the empty name if it has run at all.
+func knownNames(route layout.Route) (map[string]bool, error) {
+	known := map[string]bool{}
+	return known, route.Rows(layout.Known).Each(func(name, _ []byte) error {
+		known[string(name)] = true
+		return nil
+	})
+}
+
+// holdsData reports whether a route has anything that it would miss.
+func holdsData(route layout.Route) (bool, error) {
+	for from := route.Prefix; ; {
+		key, err := firstKey(route.Space, from)
+		if key == nil {
+			return false, err
+		}
+		row := layout.Row(key[len(route.Prefix)])
+		if row != layout.Known && row != layout.SinkMark && row != layout.OutboxNext {
+			return true, nil
+		}
+		from = route.Rows(row).End()
+	}
+}
+
+// modulesOf lists the modules of a route that can have state.
+func modulesOf(route *config.Route) []string {
+	modules := map[string]bool{}
+	for _, stage := range route.Stages {
+		if stage.Builtin == nil && !route.Unordered {
+			modules[stage.Name] = true
+		}
+	}
+	return sortedKeys(modules)
+}
+
+// routesNamed returns the route of that name, or with the empty name all that are in the file or the store.
+func (s *Steward) routesNamed(name string) ([]string, error) {
+	routes, err := s.storedRoutes()
+	if err != nil {
+		return nil, err
+	}
+	return choose("route", name, union(routes, sortedKeys(s.file().Routes)))
+}
+
+func choose(what, name string, known []string) ([]string, error) {
+	switch {
+	case name == "":
+		return known, nil
+	case slices.Contains(known, name):
+		return []string{name}, nil
+	}
+	return nil, mistakef("there is no %s %q; %s", what, name, settings.Suggest(name, known))
+}
+
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}
+
+func without(names, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(others, name) })
+}
+
+func sortedKeys[V any](table map[string]V) []string { return slices.Sorted(maps.Keys(table)) }
+
+// A batch writes any amount in bounded memory. What is added between two calls of next is stored whole.
+type batch struct {
+	plugs.Writes
+	store plugs.Store
+}
+
+const batchSize = 256 << 10
+
+func (b *batch) next() error {
+	if b.Size() < batchSize {
+		return nil
+	}
+	return b.flush(false)
+}
+
+func (b *batch) flush(sync bool) error {
+	defer b.Reset()
+	return b.store.Apply(&b.Writes, sync)
+}
+
+func (b *batch) clear(space plugs.Space) { b.DeleteRange(space.Prefix, space.End()) }
