@@ -13,8 +13,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/net/netutil"
 )
 
 // What a connection holds before it is charged to a source's buffer is bounded by these.
@@ -31,12 +29,13 @@ var listeners = struct {
 
 // A listener serves the sources that share an address, for as long as there is one.
 type listener struct {
-	settings *sourceSettings // that it was opened with
-	socket   net.Listener
-	server   http.Server
-	sources  atomic.Pointer[[]*source] // oldest first
-	failed   chan struct{}
-	cause    error
+	settings    *sourceSettings // that it was opened with
+	socket      net.Listener
+	server      http.Server
+	sources     atomic.Pointer[[]*source] // oldest first
+	connections atomic.Int32
+	failed      chan struct{}
+	cause       error
 }
 
 // join has a source served at its address.
@@ -75,15 +74,25 @@ func listen(settings *sourceSettings, logger *slog.Logger) (*listener, error) {
 		return nil, err
 	}
 	// TLS offers no HTTP/2, whose streams would multiply what one connection can hold.
-	if socket = netutil.LimitListener(socket, mostConnections); secure != nil {
+	if secure != nil {
 		socket = tls.NewListener(socket, secure)
 	}
 	l := &listener{settings: settings, socket: socket, failed: make(chan struct{})}
 	l.server = http.Server{
 		Handler: l, MaxHeaderBytes: mostHeaderBytes, ReadTimeout: settings.ClientTimeout, IdleTimeout: 2 * time.Minute,
-		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
+		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelDebug), ConnState: l.count,
 	}
 	return l, nil
+}
+
+// count closes a connection past the limit. netutil.LimitListener would hide CloseWrite from the server,
+// and a client that is refused while it sends would then get a reset in place of the answer.
+func (l *listener) count(conn net.Conn, state http.ConnState) {
+	if state == http.StateClosed {
+		l.connections.Add(-1)
+	} else if state == http.StateNew && l.connections.Add(1) > mostConnections {
+		conn.Close()
+	}
 }
 
 func (l *listener) suits(settings *sourceSettings) error {

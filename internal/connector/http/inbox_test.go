@@ -1,0 +1,175 @@
+package http
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/pluglane/pluglane/internal/layout"
+	"github.com/pluglane/pluglane/internal/store"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+func TestReplyTokens(t *testing.T) {
+	r := start(t, route("", patient))
+	accepted := r.post(`{"k":1,"hold":1,"do":"text"}`, async).is(202, `"location":"/replies/r/`).has("Preference-Applied", "respond-async")
+	location := accepted.header.Get("Location")
+	if token := accepted.header.Get(tokenHeader); len(token) < 26 || location != "/replies/r/"+token {
+		t.Errorf("the token is %q, at %s", token, location)
+	}
+	r.post(`{"k":1}`, async, "Reply-Token: mine").is(202, "").has("Location", "/replies/r/mine")
+	r.post(`{"k":1}`, async, "Reply-Token: mine").is(409, "in use").has("Location", "/replies/r/mine")
+	r.get(location).is(202, "")
+	r.get(location+"?wait=5ms").is(202, "")
+	r.get(location+"?wait=soon").is(400, "soon")
+	r.do("DELETE", location, "").is(409, "no reply yet")
+
+	var poller sync.WaitGroup
+	poller.Go(func() { r.get(location, "Prefer: wait=20").is(200, "plain words").has("X-Made", "here") })
+	close(r.gate)
+	poller.Wait()
+	r.get(location).is(200, "plain words").has(outcomeHeader, "delivered").has("Cache-Control", "no-store")
+
+	r.get("/replies/r/mine?wait=20").is(200, `{"k":1}`)
+	r.post(`{"k":1}`, "Reply-Token: mine").is(409, "in use")
+	r.do("DELETE", "/replies/r/mine", "").is(204, "")
+	r.get("/replies/r/mine").is(404, "no such token")
+	r.post(`{"k":2}`, "Reply-Token: mine").is(200, `{"k":2}`).has("Content-Location", "/replies/r/mine")
+	r.get("/replies/r/mine").is(200, `{"k":2}`)
+
+	r.post(`{"k":3}`, "Prefer: respond-async, wait=20").is(200, `{"k":3}`)
+	r.post(`{"k":3}`, "Reply-Token: ../x").is(400, "Reply-Token")
+	r.post(`{"k":`, asJSON, async).is(400, "the body is not")
+	r.get("/replies/other/mine").is(404, "no route")
+
+	r.post(`{"k":1,"do":"reject"}`, async, "Reply-Token: bad").is(202, "")
+	r.get("/replies/r/bad?wait=20").is(422, "funds")
+	if letters := r.rows(layout.Dead); len(letters) != 1 {
+		t.Errorf("the dead letters are %q", letters)
+	}
+}
+
+func TestAsyncCanBeTurnedOff(t *testing.T) {
+	r := start(t, route("async = false", scripted))
+	r.post(`{"k":1}`, async).is(200, `{"k":1}`)
+	r.post(`{"k":1}`, "Reply-Token: a").is(400, "keeps no replies")
+}
+
+func TestAcceptedRequestsRunOnceAndInOrder(t *testing.T) {
+	for name, restart := range map[string]func(*rig, string){
+		"crash": (*rig).crash,
+		"stop":  func(r *rig, file string) { r.stop(); r.start(file) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			file := route("", patient)
+			r := start(t, file)
+			r.post(`{"k":0,"do":"count","name":"z"}`, "Reply-Token: done").is(200, "1 z.")
+			r.post(`{"k":1,"do":"count","name":"a","hold":1}`+"\n"+`{"k":2,"do":"count","name":"x"}`, asLines, async, "Reply-Token: lines").is(202, "")
+			r.post(`{"k":1,"do":"count","name":"b"}`, async, "Reply-Token: b").is(202, "")
+			r.post(`{"k":2,"do":"count","name":"y"}`).is(200, "2 x.y.")
+			restart(r, file)
+			r.post(`{"k":1,"do":"count","name":"c"}`, async).is(202, "")
+			r.post(`{"k":1}`, async, "Reply-Token: b").is(409, "")
+			restart(r, file)
+			close(r.gate)
+
+			r.post(`{"k":1,"do":"count","name":"d"}`).is(200, "4 a.b.c.d.")
+			r.post(`{"k":2,"do":"count","name":"z"}`).is(200, "3 x.y.z.")
+			for range 2 {
+				r.get("/replies/r/done").is(200, "1 z.")
+				r.get("/replies/r/b").is(200, "2 a.b.")
+				r.get("/replies/r/lines").is(200, `{"line":1,"status":200,"outcome":"delivered","outputs":["1 a."]}`+"\n"+
+					`{"line":2,"status":200,"outcome":"delivered","outputs":["1 x."]}`)
+				restart(r, file)
+			}
+			inInbox := func(row string) bool { return row[0] == 'i' }
+			if slices.ContainsFunc(r.rows(layout.Source), inInbox) || len(r.rows(layout.Dead)) > 0 {
+				t.Errorf("left behind: %q, %q", r.rows(layout.Source), r.rows(layout.Dead))
+			}
+		})
+	}
+}
+
+func TestAcceptedRepeatHasTheFirstReplyAfterACrash(t *testing.T) {
+	file := route("", deduped)
+	r := start(t, file)
+	for _, token := range []string{"first", "second"} {
+		r.post(`{"k":1,"do":"count"}`, "Idempotency-Key: a", "Reply-Token: "+token).is(200, "1 .")
+	}
+	r.crash(file)
+	r.get("/replies/r/second?wait=20").is(200, "1 .").has(outcomeHeader, "duplicate")
+}
+
+func TestWaitingCallerComesAfterWhatWasAccepted(t *testing.T) {
+	r := start(t, route("", scripted))
+	var callers sync.WaitGroup
+	for key := range 8 {
+		callers.Go(func() {
+			body := fmt.Sprintf(`{"k":%d,"do":"count"}`, key)
+			for i := range 20 {
+				r.post(body, async).is(202, "")
+				r.post(body).is(200, fmt.Sprint(2*i+2, " "))
+			}
+		})
+	}
+	callers.Wait()
+}
+
+func TestExpiredRepliesLeaveTheStore(t *testing.T) {
+	r := start(t, route("reply_ttl = '10ms'", scripted+"incoming = [{ use = 'dedup', ttl = '10ms' }]"))
+	r.post(`{"k":1,"mark":"kept"}`, "Idempotency-Key: a", "Reply-Token: a").is(200, "")
+	kept := func() int { return strings.Count(strings.Join(r.rows(layout.Source), ""), "kept") }
+	if kept() != 2 {
+		t.Errorf("the store has %d replies, want the token's and the key's", kept())
+	}
+	eventually(t, r.log.String, func() bool { return kept() == 0 })
+	r.get("/replies/r/a").is(404, "")
+	r.post(`{"k":2}`, "Idempotency-Key: a", "Reply-Token: a").is(200, `{"k":2}`)
+}
+
+func TestShelfKeepsARecordForItsLifeAndLittleMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		data, err := store.OpenMemory()
+		check(t, err)
+		defer data.Close()
+		space := plugs.Space{Store: data, Prefix: []byte("c")}
+		const life, step = time.Hour, 7 * time.Minute
+		for round := range 40 {
+			s := newShelf(space) // as after a restart
+			check(t, s.load())
+			var writes plugs.Writes
+			s.put(&writes, fmt.Append(nil, round), time.Now().Add(life), []byte("x"))
+			check(t, data.Apply(&writes, false))
+			check(t, s.sweep())
+			for old := range round + 1 {
+				record, err := s.get(fmt.Append(nil, old), time.Now())
+				if age := time.Duration(round-old) * step; err != nil || (record != nil) != (age < life) {
+					t.Fatalf("at the age of %s a record is %q (%v)", age, record, err)
+				}
+			}
+			rows := 0
+			check(t, space.Each(func(_, _ []byte) error { rows++; return nil }))
+			if rows > int(life*3/2/step)+1 || len(s.list()) > 5 {
+				t.Fatalf("the store has %d rows in %d buckets", rows, len(s.list()))
+			}
+			time.Sleep(step)
+		}
+	})
+}
+
+func FuzzStoredReply(f *testing.F) {
+	f.Add((&reply{answers: []answer{*full, {line: 2, status: 204, outcome: "dropped"}}}).record())
+	f.Fuzz(func(t *testing.T, record []byte) {
+		var first, second reply
+		if first.read(record) != nil {
+			return
+		}
+		if err := second.read(first.record()); err != nil || fmt.Sprint(first) != fmt.Sprint(second) {
+			t.Errorf("%v came back as %v (%v)", first, second, err)
+		}
+	})
+}
