@@ -40,13 +40,21 @@ func (m *Message) Buffer(size int) []byte { return m.arena.Take(size) }
 
 // Clone returns a copy that shares no memory with the message or its arena.
 func (m *Message) Clone() Message {
+	memory := make([]byte, 0, m.Size())
+	keep := func(data []byte) []byte {
+		if data == nil {
+			return nil
+		}
+		memory = append(memory, data...)
+		return slices.Clip(memory[len(memory)-len(data):])
+	}
 	clone := Message{
-		body: bytes.Clone(m.body), id: bytes.Clone(m.id), labels: slices.Clone(m.labels),
-		decoded: m.decoded, checked: m.checked,
+		body: keep(m.body), id: keep(m.id), labels: slices.Clone(m.labels), index: slices.Clone(m.index),
+		decoded: m.decoded, checked: m.checked, indexed: m.indexed,
 	}
 	for i := range clone.labels {
 		label := &clone.labels[i]
-		label.Name, label.Value = bytes.Clone(label.Name), bytes.Clone(label.Value)
+		label.Name, label.Value = keep(label.Name), keep(label.Value)
 	}
 	return clone
 }

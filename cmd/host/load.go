@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 
@@ -57,7 +58,7 @@ func loadPlan(ctx context.Context, path string) (*engine.Plan, *runtime.Runtime,
 	if err != nil {
 		return nil, nil, err
 	}
-	wasm, err := newRuntime(file, runtime.Host{})
+	wasm, err := newRuntime(file, runtime.Host{Logger: slog.New(slog.NewTextHandler(os.Stderr, nil))})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -17,6 +17,11 @@ func Load(path string, kinds []connector.Kind) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
+	return Read(path, content, binder, kinds)
+}
+
+// Read is Load for a file that settings.Open has parsed.
+func Read(path string, content map[string]any, binder *settings.Binder, kinds []connector.Kind) (*File, error) {
 	l := loader{Binder: binder, kinds: kinds, file: &File{Path: path, Dir: binder.Dir}, expanded: map[string][]Stage{}}
 	l.Bind("", content, l.file)
 	l.checkNames()
@@ -48,10 +53,10 @@ type loader struct {
 }
 
 // Names become parts of store keys, metric labels and command lines.
-var validName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.-]{0,127}$`)
+var validName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.-]*$`)
 
 // ValidName reports whether a route, a module or a destination can be called so.
-func ValidName(name string) bool { return validName.MatchString(name) }
+func ValidName(name string) bool { return len(name) <= 128 && validName.MatchString(name) }
 
 func (l *loader) checkNames() {
 	check := func(table string, names []string) {

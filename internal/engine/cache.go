@@ -2,6 +2,9 @@ package engine
 
 import (
 	"encoding/binary"
+	"slices"
+	"strings"
+	"unsafe"
 
 	"github.com/pluglane/pluglane/internal/layout"
 	"github.com/pluglane/pluglane/plugs"
@@ -17,15 +20,29 @@ type content struct {
 // A cell is a state value or a timer as the last successful attempt left it. Its lane changes it only
 // with its slot open, which is also when the committer reads it.
 type cell struct {
-	key string // in the store
+	key string // in the store, after the route's prefix
 	content
 	draft int32 // 1 + its place among the attempt's drafts, or 0
 
 	changed   bool   // since it was last given to the store
 	group     uint64 // in which that was
-	timer     bool
 	scheduled uint64 // the due time under which the store lists the timer, or 0
+
+	// small holds the key and the value where they fit, which spares two allocations and two cache misses.
+	small [48]byte
 }
+
+func newCell(key []byte) *cell {
+	c := new(cell)
+	if len(key) > len(c.small) {
+		c.key = string(key)
+		return c
+	}
+	c.key, c.value = unsafe.String(&c.small[0], copy(c.small[:], key)), c.small[len(key):len(key)]
+	return c
+}
+
+func (c *cell) isTimer() bool { return layout.Row(c.key[0]) == layout.Timer }
 
 // A draft is an attempt's view of a cell.
 type draft struct {
@@ -40,13 +57,13 @@ type draft struct {
 // A durable run gives every change to the committer. A filter run keeps state here, and writes it to its
 // temporary store only when it drops it.
 type stateCache struct {
-	route       *route
-	recent, old map[string]*cell
-	recentBytes int
-	drafts      []draft
-	draftBytes  int
-	key         []byte
-	err         error // from the store
+	route         *route
+	recent, old   map[string]*cell
+	recentBytes   int
+	drafts        []draft
+	draftBytes    int
+	key, storeKey []byte // scratch
+	err           error  // from the store
 }
 
 const cellOverhead = 160
@@ -55,7 +72,7 @@ func newStateCache(r *route) *stateCache { return &stateCache{route: r, recent: 
 
 // draft returns the attempt's view of a cell, which is valid until the next call.
 func (c *stateCache) draft(row layout.Row, name layout.Cell) (*draft, error) {
-	c.key = name.Append(append(append(c.key[:0], c.route.space.Prefix...), byte(row)))
+	c.key = name.Append(append(c.key[:0], byte(row)))
 	// Reading a value and then writing it is the common case, and needs one look-up.
 	if last := len(c.drafts) - 1; last >= 0 && c.drafts[last].cell.key == string(c.key) {
 		return &c.drafts[last], nil
@@ -64,7 +81,7 @@ func (c *stateCache) draft(row layout.Row, name layout.Cell) (*draft, error) {
 	if found == nil {
 		if found = c.old[string(c.key)]; found != nil {
 			delete(c.old, found.key)
-		} else if found = c.load(row); found == nil {
+		} else if found = c.load(); found == nil {
 			return nil, c.err
 		}
 		c.keep(found)
@@ -82,12 +99,13 @@ func (c *stateCache) keep(kept *cell) {
 	c.recentBytes += cellOverhead + len(kept.key) + cap(kept.value)
 }
 
-func (c *stateCache) load(row layout.Row) *cell {
-	loaded := &cell{key: string(c.key), timer: row == layout.Timer}
-	stored, found, err := c.route.space.Get(c.key)
+func (c *stateCache) load() *cell {
+	loaded := newCell(c.key)
+	c.storeKey = append(append(c.storeKey[:0], c.route.space.Prefix...), c.key...)
+	stored, found, err := c.route.space.Get(c.storeKey)
 	if found {
-		loaded.stamp, loaded.value, err = layout.CutNumber(stored)
-		loaded.present, loaded.scheduled = true, loaded.stamp
+		loaded.stamp, stored, err = layout.CutNumber(stored)
+		loaded.value, loaded.present, loaded.scheduled = append(loaded.value, stored...), true, loaded.stamp
 	}
 	if err != nil {
 		c.err = err
@@ -108,7 +126,7 @@ func (c *stateCache) commit(s *slot) {
 			target.value, target.stamp, target.present = append(target.value[:0], d.value...), d.stamp, d.present
 			c.recentBytes += cap(target.value)
 			// Timers are found by the store's order, so a filter run gives those to the committer too.
-			if !target.changed && (c.route.durable || target.timer) {
+			if !target.changed && (c.route.durable || target.isTimer()) {
 				s.cells = append(s.cells, target)
 			}
 			target.changed = true
@@ -148,13 +166,19 @@ func (c *stateCache) writeBack(generations ...map[string]*cell) {
 	if c.route.durable {
 		return
 	}
-	var writes plugs.Writes
+	var changed []*cell
 	for _, generation := range generations {
-		for _, changed := range generation {
-			if !changed.timer && changed.changed {
-				c.key = changed.store(&writes, c.key)
+		for _, candidate := range generation {
+			if !candidate.isTimer() && candidate.changed {
+				changed = append(changed, candidate)
 			}
 		}
+	}
+	// The store takes keys in their order several times as fast.
+	slices.SortFunc(changed, func(a, b *cell) int { return strings.Compare(a.key, b.key) })
+	var writes plugs.Writes
+	for _, each := range changed {
+		c.storeKey = each.store(&writes, c.route.space, c.storeKey)
 	}
 	if writes.Len() > 0 {
 		if err := c.route.space.Apply(&writes, false); err != nil {
@@ -165,8 +189,8 @@ func (c *stateCache) writeBack(generations ...map[string]*cell) {
 }
 
 // store adds the cell to writes. It builds the key in scratch, and returns it.
-func (c *cell) store(writes *plugs.Writes, scratch []byte) (key []byte) {
-	key, c.changed = append(scratch[:0], c.key...), false
+func (c *cell) store(writes *plugs.Writes, space layout.Route, scratch []byte) (key []byte) {
+	key, c.changed = append(append(scratch[:0], space.Prefix...), c.key...), false
 	if !c.present {
 		writes.Delete(key)
 		return key

@@ -24,6 +24,8 @@ type group struct {
 	broken  error // once a commit has failed, no later one may be made
 	slots   []*slot
 	scratch []byte
+	outputs []connector.Output
+	arena   plugs.Arena
 	plain   connector.Result
 }
 
@@ -97,8 +99,8 @@ func (g *group) take(s *slot) {
 		g.note(n.journal, n.entries)
 	}
 	for _, c := range s.cells {
-		g.scratch, c.group = c.store(&g.writes, g.scratch), g.number
-		if c.timer {
+		g.scratch, c.group = c.store(&g.writes, g.route.space, g.scratch), g.number
+		if c.isTimer() {
 			g.reschedule(c)
 		}
 	}
@@ -155,6 +157,9 @@ func (g *group) recordPart(end *ending) {
 	}
 	if end.result != nil {
 		f.result.Replies = append(f.result.Replies, end.result.Replies...)
+		if until := end.result.RememberedUntil; until.After(f.result.RememberedUntil) {
+			f.result.RememberedUntil = until
+		}
 	}
 	if end.outcome == plugs.Failed {
 		g.failed(j, end.result.Failure, false)
@@ -177,25 +182,38 @@ func (g *group) recordPart(end *ending) {
 // store makes the group's one write. A group that changed nothing needs none, and no sync.
 func (g *group) store() error {
 	r := g.route
-	kept, adopted := g.parcels[:0], false
-	for _, p := range g.parcels {
-		if p.to.outlet != nil {
+	var kept []*parcel
+	adopted := false
+	// A refusal adds the parcel of its dead letter to the list.
+	for len(g.parcels) > 0 {
+		p := g.parcels[0]
+		if g.parcels = g.parcels[1:]; p.to.outlet != nil {
 			p.to.outlet.record(&g.writes, p)
 			kept = append(kept, p)
-			continue
+		} else {
+			adopted = true
+			g.breakOn(g.sendAdopted(p))
 		}
-		adopted = true
-		outputs, err := p.unpack(nil, nil)
-		if err == nil {
-			err = p.to.sink.Send(context.Background(), outputs)
-		}
-		p.discard(r)
-		g.breakOn(err)
 	}
 	if g.parcels = kept; g.broken != nil || g.writes.Len() == 0 && !adopted {
 		return nil
 	}
 	return r.space.Apply(&g.writes, true)
+}
+
+func (g *group) sendAdopted(p *parcel) (err error) {
+	defer p.discard(g.route)
+	defer g.charge(g.route)
+	g.arena.Reset()
+	if g.outputs, err = p.unpack(g.outputs[:0], &g.arena); err == nil {
+		err = p.to.sink.Send(context.Background(), g.outputs)
+	}
+	for i := 0; err == nil && i < len(g.outputs); i++ {
+		if g.outputs[i].Refusal != nil {
+			g.refused(p.to.name, &g.outputs[i])
+		}
+	}
+	return err
 }
 
 // abandon turns every outcome into Left, as none of it could be stored.
@@ -286,9 +304,9 @@ func (g *group) resultOf(end *ending) *connector.Result {
 	return &g.plain
 }
 
-// reschedule moves a timer, whose store key is in g.scratch, in the order of due times.
+// reschedule moves a timer in the order of due times.
 func (g *group) reschedule(c *cell) {
-	order, name := g.route.timers.order, g.scratch[len(g.route.space.Prefix)+1:]
+	order, name := g.route.timers.order, []byte(c.key[1:])
 	if c.scheduled != 0 {
 		g.writes.Delete(order.Key(layout.Number(c.scheduled), name))
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/pluglane/pluglane/exchange"
 	"github.com/pluglane/pluglane/internal/connector"
@@ -53,6 +54,7 @@ func (f *feed) admit(ctx context.Context, source *connector.Batch, p *program) *
 	r := f.route
 	b := batches.Get().(*batch)
 	b.source, b.budget = source, &r.queued
+	r.pace(ctx, p)
 	r.waitForRoom(ctx)
 	// Prepared jobs are charged one by one, and would wait for room that their own batch had taken.
 	if len(p.preparation) == 0 {
@@ -78,6 +80,22 @@ func (f *feed) admit(ctx context.Context, source *connector.Batch, p *program) *
 	r.counts.read.Add(int64(len(b.jobs)))
 	r.ledger.end(skipped...)
 	return b
+}
+
+// pace keeps the queue of a filter run short while the lanes keep up, so that messages are still in the
+// processor's cache when their turn comes. Where lanes are slow the queue fills all the same, and lets other
+// keys past. A durable run needs the whole queue to cover its syncs.
+func (r *route) pace(ctx context.Context, p *program) {
+	const share, longest = 4, 5 * time.Millisecond
+	short := func() bool {
+		load := r.queued.Load()
+		return load.Count < max(p.Queue.Messages/share, 8*r.lanes.Count()) && load.Bytes < int(p.Queue.Size)/share
+	}
+	if !r.durable && !short() {
+		ctx, cancel := context.WithTimeout(ctx, longest)
+		defer cancel()
+		r.await(ctx, short)
+	}
 }
 
 // waitForRoom returns when the route can take more, or when ctx ends.

@@ -38,7 +38,10 @@ func (pr *preparer) prepare(ctx context.Context, p *program, j *job, ended []end
 		if verdict == plugs.Pass {
 			break
 		}
-		a.abort(verdict, err)
+		if a.abort(verdict, err); verdict == plugs.Requeue {
+			number--
+			continue
+		}
 		if verdict == plugs.Reject || number >= p.Retry.Attempts {
 			return append(ended, a.failure(verdict, err))
 		}

@@ -43,6 +43,7 @@ type stage struct {
 
 // A destination is an open sink, or a route, with the outlet that delivers to it.
 type destination struct {
+	name     string
 	settings *config.Sink
 	sink     connector.Sink
 	route    *route
@@ -95,7 +96,7 @@ func (r *route) newProgram(plan *Plan, routes map[string]*route) (p *program, er
 		if r.rekeys() && name != config.SinkDeadLetter {
 			continue
 		}
-		if kept := running.sinks[name]; kept != nil && kept.settings.Same(settings) {
+		if kept := running.sinks[name]; kept != nil && kept.settings.Same(settings) && running.Unordered == p.Unordered {
 			p.sinks[name] = kept
 		} else if p.sinks[name], err = r.openDestination(p, name, settings, routes); err != nil {
 			delete(p.sinks, name)
@@ -146,7 +147,7 @@ func (r *route) newStages(p, running *program, settings []config.Stage) (stages 
 }
 
 func (r *route) openDestination(p *program, name string, settings *config.Sink, routes map[string]*route) (*destination, error) {
-	d := &destination{settings: settings, route: routes[settings.Route.Name], needsIDs: true}
+	d := &destination{name: name, settings: settings, route: routes[settings.Route.Name], needsIDs: true}
 	if settings.Settings != nil && r.shard != nil && r.shard.Adopt != nil {
 		if d.sink = r.shard.Adopt(settings.Settings); d.sink != nil {
 			return d, nil

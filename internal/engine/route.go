@@ -126,9 +126,9 @@ func (r *route) takeUp(p *program) {
 	r.cachePerLane.Store(int64(max(int(p.file.Host.StateCache)/lanes, 4*cellOverhead)))
 	r.program.Store(p)
 
-	for name, d := range p.sinks {
+	for _, d := range p.sinks {
 		if d.outlet != nil && d.outlet.target != d {
-			r.retarget(name, d, p.file.Host.StopTimeout)
+			r.retarget(d, p.file.Host.StopTimeout)
 		}
 	}
 	if lanes != r.lanes.Count() {
@@ -142,7 +142,7 @@ func (r *route) takeUp(p *program) {
 	}
 }
 
-func (r *route) retarget(name string, d *destination, timeout time.Duration) {
+func (r *route) retarget(d *destination, timeout time.Duration) {
 	o, replaced := d.outlet, d.outlet.target
 	if replaced != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), timeout)
@@ -152,7 +152,7 @@ func (r *route) retarget(name string, d *destination, timeout time.Duration) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.outlets[name] = o
+	r.outlets[d.name] = o
 	o.start(d, replaced == nil)
 }
 

@@ -93,7 +93,7 @@ func Members(object []byte) iter.Seq2[[]byte, []byte] {
 	return func(yield func(name, value []byte) bool) {
 		more := true
 		s := scanner{doc: object, visit: func(m Member) {
-			more = more && yield(object[m.nameStart:m.nameEnd], object[m.start:m.end:m.end])
+			more = more && yield(m.quotedName(object), object[m.start:m.end:m.end])
 		}}
 		s.value(skipSpace(object, 0), 0)
 	}
@@ -139,84 +139,82 @@ type place struct {
 	missing               []byte // the part of the path that does not exist
 }
 
-func (d Doc) walk(path []byte, at *place) error {
+func (d *Doc) walk(path []byte, at *place) error {
 	at.start = skipSpace(d.Text, 0)
 	at.end = at.start + len(Trim(d.Text))
-	base, index := 0, d.Index
-	for {
+	for base, index := 0, d.Index; ; base, index = at.start, nil {
 		name, rest := cutPath(path)
-		search := search{doc: d.Text[base:at.end], name: name, position: -1}
-		switch d.Text[at.start] {
-		case '[':
-			search.inArray, search.position = true, position(name)
-			fallthrough
+		var found finding
+		switch container := d.Text[base:at.end]; d.Text[at.start] {
 		case '{':
-			search.run(at.start-base, index)
+			found = findName(container, index, name)
+		case '[':
+			found = findPosition(container, index, position(name))
 		}
-		if search.matches > 1 {
+		if at.siblings = found.members; found.matches > 1 {
 			return fmt.Errorf("the member %q is repeated", name)
-		}
-		at.siblings = search.seen
-		if search.matches == 0 {
+		} else if found.matches == 0 {
 			at.missing = path
 			return nil
 		}
-		match := search.match
-		at.nameStart, at.start, at.end = base+int(match.nameStart), base+int(match.start), base+int(match.end)
-		if rest == nil {
+		at.nameStart, at.start, at.end = base+int(found.nameStart), base+int(found.start), base+int(found.end)
+		if path = rest; rest == nil {
 			at.found = true
 			return nil
 		}
-		path, base, index = rest, at.start, nil
 	}
 }
 
-// A search looks through one container for a name or a position.
-type search struct {
-	doc, name     []byte
-	inArray       bool
-	position      int
-	seen, matches int
-	match         Member
+// A finding is what a search of one container found.
+type finding struct {
+	Member
+	members, matches int
 }
 
-func (s *search) run(start int, index []Member) {
+func findName(object []byte, index []Member, name []byte) (found finding) {
 	if index == nil {
-		*s = s.scan(start)
-		return
+		return find(object, func(m Member, _ int) bool { return m.isNamed(object, name) })
 	}
-	for i := range index {
+	for _, m := range index {
 		// Most names differ in length, which costs no call to find out.
-		if m := &index[i]; s.inArray || m.escaped || int(m.nameEnd-m.nameStart) == len(s.name)+2 {
-			s.seen = i
-			s.consider(*m)
+		if (int(m.nameLength) == len(name) || m.nameLength < 0) && m.isNamed(object, name) {
+			found.Member = m
+			found.matches++
 		}
 	}
-	s.seen = len(index)
+	found.members = len(index)
+	return found
 }
 
-// scan works on a copy, so that only searches without an index are shared with a closure.
-func (s search) scan(start int) search {
-	scanner := scanner{doc: s.doc, visit: s.consider}
-	scanner.value(start, 0)
-	return s
+func findPosition(array []byte, index []Member, position int) finding {
+	switch {
+	case index == nil:
+		return find(array, func(_ Member, at int) bool { return at == position })
+	case position < 0 || position >= len(index):
+		return finding{members: len(index)}
+	}
+	return finding{index[position], len(index), 1}
 }
 
-func (s *search) consider(member Member) {
-	matches := s.seen == s.position
-	if !s.inArray {
-		name := s.doc[member.nameStart+1 : member.nameEnd-1]
-		var err error
-		if member.escaped {
-			name, err = Text(s.doc[member.nameStart:member.nameEnd])
+// find searches a container that has no index.
+func find(container []byte, matches func(m Member, position int) bool) (found finding) {
+	s := scanner{doc: container, visit: func(m Member) {
+		if matches(m, found.members) {
+			found.Member = m
+			found.matches++
 		}
-		matches = err == nil && bytes.Equal(name, s.name)
+		found.members++
+	}}
+	s.value(skipSpace(container, 0), 0)
+	return found
+}
+
+func (m Member) isNamed(object, name []byte) bool {
+	if m.nameLength >= 0 {
+		return string(object[m.nameStart+1:][:m.nameLength]) == string(name)
 	}
-	if matches {
-		s.match = member
-		s.matches++
-	}
-	s.seen++
+	text, err := Text(m.quotedName(object))
+	return err == nil && bytes.Equal(text, name)
 }
 
 // cutPath returns the first name of a path, and the rest, which is nil after the last name.

@@ -25,16 +25,21 @@ var ErrTruncated = errors.New("not JSON: it ends too soon")
 
 // Member locates one member of an object, or one element of an array, by byte offsets.
 type Member struct {
-	nameStart, nameEnd uint32 // with the quotes; both are start for an array element
-	start, end         uint32
-	escaped            bool // the name holds a backslash
+	nameStart  uint32 // at the quote; the same as start for an array element
+	nameLength int32  // within the quotes; negative if the name holds a backslash
+	start, end uint32
+}
+
+// quotedName returns the member's name as a JSON string.
+func (m Member) quotedName(doc []byte) []byte {
+	return doc[m.nameStart:][:max(m.nameLength, -m.nameLength)+2]
 }
 
 // Check reports whether doc is exactly one JSON value in UTF-8. It appends the top-level members to
 // index without growing it, and returns nil if they do not all fit.
 func Check(doc []byte, index []Member) ([]Member, error) {
-	if uint64(len(doc)) > math.MaxUint32 {
-		return nil, errors.New("JSON is larger than 4 GiB")
+	if uint64(len(doc)) > math.MaxInt32 {
+		return nil, errors.New("JSON is larger than 2 GiB")
 	}
 	s := scanner{doc: doc, index: index}
 	end := s.value(skipSpace(doc, 0), 0)
@@ -97,21 +102,25 @@ func (s *scanner) container(at, depth int, closer byte) int {
 		return at + 1
 	}
 	for {
-		nameStart, nameEnd := at, at
-		s.escaped = false
+		nameStart, nameLength := at, 0
 		if closer == '}' {
 			if !holds(doc, at, '"') {
 				return ^at
 			}
-			if nameEnd = s.text(at); nameEnd < 0 {
+			s.escaped = false
+			nameEnd := s.text(at)
+			if nameEnd < 0 {
 				return nameEnd
+			}
+			if nameLength = nameEnd - at - 2; s.escaped {
+				nameLength = -nameLength
 			}
 			if at = skipSpace(doc, nameEnd); !holds(doc, at, ':') {
 				return ^at
 			}
 			at = skipSpace(doc, at+1)
 		}
-		escaped, end := s.escaped, 0
+		var end int
 		if holds(doc, at, '"') {
 			end = s.text(at)
 		} else {
@@ -121,7 +130,13 @@ func (s *scanner) container(at, depth int, closer byte) int {
 			return end
 		}
 		if depth == 0 {
-			s.note(Member{uint32(nameStart), uint32(nameEnd), uint32(at), uint32(end), escaped})
+			member := Member{uint32(nameStart), int32(nameLength), uint32(at), uint32(end)}
+			if count := len(s.index); count < cap(s.index) {
+				s.index = s.index[:count+1]
+				s.index[count] = member
+			} else if s.index = nil; s.visit != nil {
+				s.visit(member)
+			}
 		}
 		if at = skipSpace(doc, end); !holds(doc, at, ',') {
 			break
@@ -132,18 +147,6 @@ func (s *scanner) container(at, depth int, closer byte) int {
 		return ^at
 	}
 	return at + 1
-}
-
-func (s *scanner) note(member Member) {
-	switch count := len(s.index); {
-	case count < cap(s.index):
-		s.index = s.index[:count+1]
-		s.index[count] = member
-	case s.visit != nil:
-		s.visit(member)
-	default:
-		s.index = nil
-	}
 }
 
 func (s *scanner) text(at int) int {
