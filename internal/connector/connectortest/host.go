@@ -158,3 +158,25 @@ func (b *lockedBuffer) String() string {
 	defer b.mu.Unlock()
 	return b.buffer.String()
 }
+
+// Must returns the value of a call that a test's own client makes, which is not expected to fail.
+func Must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// Refuses checks that a host ends with a status and says each of the texts, but not the password hunter2.
+func Refuses(t testing.TB, file string, status int, texts ...string) {
+	t.Helper()
+	h := StartHost(t, t.TempDir(), file)
+	if got := h.Wait(); got != status || strings.Contains(h.Log(), "hunter2") {
+		t.Errorf("the host ended with status %d; want %d, and no password shown", got, status)
+	}
+	for _, text := range texts {
+		if !strings.Contains(h.Log(), text) {
+			t.Errorf("the host did not say %q", text)
+		}
+	}
+}

@@ -1,8 +1,10 @@
 package connectortest
 
 import (
+	"crypto/tls"
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 )
 
@@ -10,6 +12,7 @@ import (
 type Proxy struct {
 	Address string
 
+	forwarded   atomic.Int64
 	mu          sync.Mutex
 	flowing     *sync.Cond
 	stalled     bool
@@ -17,11 +20,17 @@ type Proxy struct {
 }
 
 // NewProxy forwards to the server's address until the test ends.
-func NewProxy(t testing.TB, server string) *Proxy {
+func NewProxy(t testing.TB, server string) *Proxy { return NewTLSProxy(t, server, nil) }
+
+// NewTLSProxy is NewProxy for a host that speaks TLS to a server that does not.
+func NewTLSProxy(t testing.TB, server string, config *tls.Config) *Proxy {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
+	}
+	if config != nil {
+		listener = tls.NewListener(listener, config)
 	}
 	p := &Proxy{Address: listener.Addr().String(), connections: map[net.Conn]bool{}}
 	p.flowing = sync.NewCond(&p.mu)
@@ -64,8 +73,12 @@ func (p *Proxy) forward(from, to net.Conn) {
 		if _, writeErr := to.Write(buffer[:size]); err != nil || writeErr != nil {
 			return
 		}
+		p.forwarded.Add(int64(size))
 	}
 }
+
+// Forwarded counts the bytes that have gone through, either way.
+func (p *Proxy) Forwarded() int64 { return p.forwarded.Load() }
 
 // Cut closes every connection, and loses what is on its way.
 func (p *Proxy) Cut() {

@@ -1,0 +1,230 @@
+package amqp
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/connector/broker"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// A source reads a queue, one session after another.
+//
+// A delivery tag means something only in its session. When that ends, the broker puts what was not
+// acknowledged back at the head of the queue, and those deliveries become orphans: they run on in the engine,
+// ahead of whatever comes next, and each waits to be known again by its fingerprint and given its new tag.
+// A redelivery that is no orphan was either never taken, or has been committed, in which case it has a mark.
+type source struct {
+	*sourceSettings
+	env      connector.Env
+	decoder  decoder
+	arrived  *broker.Mailbox[*delivery]
+	settled  *broker.Mailbox[*delivery]
+	stopAcks func()
+	hasHeld  bool // this data folder has had the queue
+
+	mu      sync.Mutex
+	session *session // the latest
+	orphans map[fingerprint][]*delivery
+	marks   marks
+}
+
+// A delivery is a message from its arrival until it is acknowledged.
+type delivery struct {
+	message                *amqp.Delivery // until it is submitted
+	fingerprint            fingerprint
+	hasID, hasMark         bool
+	place                  uint16 // of its mark
+	replyTo, correlationID string
+	reply                  *plugs.Message
+
+	// Under the source's lock:
+	session   *session // in which it came last
+	tag       uint64
+	isSettled bool // and it waits to come again, as its session had ended
+}
+
+func (s *sourceSettings) Open(env connector.Env) (connector.Source, error) {
+	if _, err := s.TLS.Config(); err != nil {
+		return nil, err
+	}
+	opened := &source{
+		sourceSettings: s, env: env, orphans: map[fingerprint][]*delivery{},
+		arrived: broker.NewMailbox[*delivery](), settled: broker.NewMailbox[*delivery](),
+	}
+	opened.decoder.Limits = env.Limits
+	opened.marks.space = env.Space.Within([]byte("amqp marks "), plugs.AppendSized(nil, []byte(s.Queue)))
+	opened.stopAcks = opened.settled.Serve(opened.acknowledge)
+	return opened, nil
+}
+
+func (s *source) Run(ctx context.Context, intake connector.Intake) (err error) {
+	heldKey := s.env.Space.Key([]byte("amqp held " + s.Queue))
+	if s.marks.ring == nil {
+		_, s.hasHeld, err = s.env.Space.Get(heldKey)
+		if err = errors.Join(err, s.marks.load()); err != nil {
+			return connector.Fatal(err)
+		}
+	}
+	hasWorked := s.session != nil
+	session, err := broker.Establish(ctx, s.openSession)
+	if errors.Is(err, errHeld) && !s.hasHeld && (s.env.Stateful || s.env.Dedups) {
+		return connector.Fatal(errHeldElsewhere)
+	}
+	if err != nil {
+		return broker.Judge(err, hasWorked)
+	}
+	if !s.hasHeld {
+		var writes plugs.Writes
+		writes.Set(heldKey)
+		if s.hasHeld, err = true, s.env.Space.Apply(&writes, true); err != nil {
+			return connector.Fatal(err)
+		}
+	}
+	s.env.Logger.Info("reading the queue exclusively", "source", s.String())
+	// When ctx ends the session lasts until Close, so that no other host starts on what this one is finishing.
+	return s.arrived.Pump(ctx, session.Link, intake, s.fill)
+}
+
+// begin makes a session the latest, and orphans of what the one before left open.
+func (s *source) begin(next *session) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if ended := s.session; ended != nil {
+		for _, tag := range slices.Sorted(maps.Keys(ended.open)) {
+			d := ended.open[tag]
+			s.orphans[d.fingerprint] = append(s.orphans[d.fingerprint], d)
+		}
+		ended.open = nil
+	}
+	s.session, next.committed = next, s.marks.set()
+}
+
+// take is given each message of a session, in order.
+func (s *source) take(session *session, m *amqp.Delivery, mark fingerprint) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if session.taking.Err() != nil {
+		return // a later session may have begun
+	}
+	d := s.adopt(m, mark)
+	switch {
+	case d == nil && m.Redelivered && m.MessageId != "" && session.committed[mark]:
+		d = s.newDelivery(m, mark)
+		d.settle(&connector.Result{Outcome: plugs.Duplicate})
+		s.settled.Put(d, 0)
+	case d == nil:
+		d = s.newDelivery(m, mark)
+		d.message = m
+		s.arrived.Put(d, len(m.Body))
+	case d.isSettled:
+		d.isSettled = false
+		s.settled.Put(d, 0)
+	}
+	d.session, d.tag = session, m.DeliveryTag
+	session.open[d.tag], session.lastTag = d, d.tag
+	if !m.Redelivered && !session.isPastRedeliveries {
+		session.isPastRedeliveries = true
+		s.forgetSettledOrphans()
+	}
+}
+
+func (s *source) newDelivery(m *amqp.Delivery, mark fingerprint) *delivery {
+	d := &delivery{fingerprint: mark, hasID: m.MessageId != ""}
+	if s.Reply {
+		d.replyTo, d.correlationID = m.ReplyTo, m.CorrelationId
+	}
+	return d
+}
+
+// adopt returns the orphan that a message is, if any. Those that are alike come again in the order in which they came.
+func (s *source) adopt(m *amqp.Delivery, mark fingerprint) *delivery {
+	if !m.Redelivered || len(s.orphans[mark]) == 0 {
+		return nil
+	}
+	alike := s.orphans[mark]
+	if s.orphans[mark] = alike[1:]; len(alike) == 1 {
+		delete(s.orphans, mark)
+	}
+	return alike[0]
+}
+
+// forgetSettledOrphans drops those that have not come again in their turn, as when the queue was purged.
+func (s *source) forgetSettledOrphans() {
+	for mark, alike := range s.orphans {
+		if s.orphans[mark] = slices.DeleteFunc(alike, func(d *delivery) bool { return d.isSettled }); len(s.orphans[mark]) == 0 {
+			delete(s.orphans, mark)
+		}
+	}
+}
+
+func (s *source) fill(batch *connector.Batch, deliveries []*delivery) {
+	batch.Origin, batch.WantsReplies, batch.Receipt = s.Queue, s.Reply, &receipt{s, deliveries}
+	for _, d := range deliveries {
+		s.decoder.decode(batch, s.Queue, d.message)
+		d.message = nil
+	}
+}
+
+type receipt struct {
+	source     *source
+	deliveries []*delivery
+}
+
+// Record leaves a failure its dead letter even if there is a requester, who may have gone long ago.
+func (r *receipt) Record(input int, _ *connector.Result, writes *plugs.Writes) bool {
+	if d := r.deliveries[input]; d.hasID {
+		d.hasMark, d.place = true, r.source.marks.record(&d.fingerprint, writes)
+	}
+	return false
+}
+
+func (r *receipt) Settle(input int, result *connector.Result) {
+	if d := r.deliveries[input]; result.Outcome != plugs.Left {
+		d.settle(result)
+		r.source.settled.Put(d, 0)
+	}
+}
+
+func (d *delivery) settle(result *connector.Result) {
+	if d.replyTo != "" {
+		d.reply = broker.Reply(result, d.correlationID)
+	}
+}
+
+// acknowledge replies to, and acknowledges, the deliveries of the latest session. Others wait to come again.
+func (s *source) acknowledge(deliveries []*delivery) {
+	s.mu.Lock()
+	session, due := s.session, deliveries[:0]
+	isAlive := session.Err() == nil
+	for _, d := range deliveries {
+		if d.hasMark {
+			d.hasMark, s.marks.ring[d.place] = false, d.fingerprint
+		}
+		if d.isSettled = d.session != session || !isAlive; !d.isSettled {
+			due = append(due, d)
+		}
+	}
+	firstOpen := session.finish(due)
+	s.mu.Unlock()
+	session.acknowledge(due, firstOpen)
+}
+
+func (s *source) Close() error {
+	if s.session == nil {
+		s.stopAcks()
+		return nil
+	}
+	s.session.stopTaking()
+	s.session.CloseAfter(func() {
+		s.stopAcks()
+		s.session.close()
+	})
+	return nil
+}

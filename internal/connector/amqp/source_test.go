@@ -1,0 +1,175 @@
+package amqp_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/pluglane/pluglane/internal/connector/connectortest"
+)
+
+const (
+	fromQueue = "[route.r]\nfrom = { SERVER, queue = \"NAME.in\" }\n"
+	toQueue   = "to = { SERVER, queue = \"NAME.out\" }\n"
+	stages    = "key = \"body.account\"\nincoming = [\"flaky\"]\nhandler = \"balance\"\n"
+)
+
+func payment(id, account string, amount, tries int) amqp.Publishing {
+	return amqp.Publishing{MessageId: id, Body: fmt.Appendf(nil, `{"account":%q,"amount":%d,"tries":%d}`, account, amount, tries)}
+}
+
+func balance(sum int) string { return fmt.Sprintf(`"balance":%d}`, sum) }
+
+// startBehindProxy runs a ledger whose source, alone, can be faulted.
+func (f *fixture) startBehindProxy(delay string, lines ...string) (*connectortest.Host, *connectortest.Proxy) {
+	proxy := connectortest.NewProxy(f.T, f.address())
+	from := strings.Replace(f.expand(fromQueue), f.url, f.through(proxy), 1)
+	return f.start(from + toQueue + stages + strings.Join(append(lines, `retry = { delay = "`+delay+`" }`), "\n")), proxy
+}
+
+func TestMessagesThatShareAnIDBothRun(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "in", "out")
+	host, _ := f.startBehindProxy("1h")
+	f.publish(payment("m1", "a", 1, 1), payment("m1", "a", 1, 1), payment("m1", "a", 10, 2), payment("m2", "b", 7, 1))
+	f.awaitBodies("out", balance(2), balance(7))
+	host.Kill()
+	f.startBehindProxy("1ms")
+	f.awaitBodies("out", balance(12))
+}
+
+func TestLostAcknowledgementChangesStateOnce(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]func(*fixture, *connectortest.Host){
+		"reconnect": func(*fixture, *connectortest.Host) {},
+		"restart":   func(f *fixture, host *connectortest.Host) { host.Kill(); f.startBehindProxy("1s") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, "in", "out")
+			host, proxy := f.startBehindProxy("1s")
+			f.publish(payment("m1", "a", 1, 2), payment("m2", "b", 7, 1))
+			f.expect("out", balance(7))
+			resume := proxy.Stall()
+			f.expect("out", balance(1))
+			fault(f, host)
+			proxy.Cut()
+			resume()
+			f.publish(payment("m3", "a", 10, 1))
+			f.awaitBodies("out", balance(11))
+		})
+	}
+}
+
+func TestParkedMessagesWithNoIDRunOnceThroughAReconnect(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "in", "out")
+	host, proxy := f.startBehindProxy("1s")
+	f.publish(payment("", "a", 1, 2), payment("", "a", 10, 1), payment("", "a", 10, 1), payment("", "b", 7, 1))
+	f.expect("out", balance(7))
+	proxy.Cut()
+	f.publish(payment("", "a", 10, 1))
+	f.expect("out", balance(1), balance(11), balance(21), balance(31))
+	if counts := host.Stop(); counts["read"] != 5 {
+		t.Errorf("the counts are %v", counts)
+	}
+	f.declare("dead", nil) // a round trip, by which the broker would have put back what was not acknowledged
+	f.awaitReady("in", 0)
+}
+
+func TestSecondHost(t *testing.T) {
+	t.Parallel()
+	for _, queueType := range []string{"classic", "quorum"} {
+		t.Run(queueType, func(t *testing.T) {
+			f := newFixture(t, "out")
+			from := "[route.r]\nfrom = { SERVER, queue = \"NAME.in\", create = true, queue_type = \"" + queueType + "\" }\n"
+			first := f.start(from + toQueue)
+			first.AwaitLog("exclusively")
+			connectortest.Refuses(t, f.expand(from+toQueue+stages), 1, "held exclusively", "consistent-hash")
+
+			f.dir = t.TempDir()
+			standby := f.start(from + toQueue)
+			standby.AwaitLog("waiting for that one")
+			f.publish(text("one"))
+			f.expect("out", "one")
+			first.Stop()
+			f.publish(text("two"))
+			f.expect("out", "two")
+			if counts := standby.Stop(); counts["read"] != 1 {
+				t.Errorf("the second host has the counts %v", counts)
+			}
+		})
+	}
+}
+
+func TestDeletedQueuesAreCreatedAgain(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	host := f.start("[route.r]\nfrom = { SERVER, queue = \"NAME.in\", create = true }\nto = { SERVER, queue = \"NAME.out\", create = true }")
+	host.AwaitLog("exclusively")
+	f.publish(text("one"))
+	f.awaitReady("out", 1)
+	for _, queue := range []string{"out", "in"} {
+		must(f.channel.QueueDelete(f.name+"."+queue, false, false, false))
+	}
+	f.awaitReady("in", 0)
+	f.publish(text("two"))
+	host.AwaitLog("has gone")
+	f.awaitReady("out", 1)
+	f.expect("out", "two")
+}
+
+func TestBytesAheadAreBounded(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "in", "out")
+	const count = 128
+	for range count {
+		f.publish(text(`{"account":"a","amount":1,"tries":2,"pad":"` + strings.Repeat("x", 1<<20) + `"}`))
+	}
+	host, proxy := f.startBehindProxy("1h", `queue = { size = "1MiB", parked_size = "1MiB" }`)
+	host.AwaitLog("exclusively")
+	time.Sleep(time.Second) // with no bound, all would have been read by now
+	if read := proxy.Forwarded() >> 20; read == 0 || read > count/2 {
+		t.Errorf("%d of %d MiB were read", read, count)
+	}
+}
+
+func TestRequestAndReply(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "in", "dead")
+	f.start("[route.r]\nfrom = { SERVER, queue = \"NAME.in\", reply = true }\ndead_letter = { SERVER, queue = \"NAME.dead\" }\n" + stages)
+	const direct = "amq.rabbitmq.reply-to"
+	replies := must(f.channel.Consume(direct, "", true, false, false, false, nil))
+	for i, c := range []struct{ request, outcome, reply string }{
+		{`{"account":"a","amount":5}`, "delivered", balance(5)},
+		{`{"account":"a","amount":"lots"}`, "failed", `"stage":"balance"`},
+	} {
+		f.publish(amqp.Publishing{ReplyTo: direct, CorrelationId: fmt.Sprint("c", i), Body: []byte(c.request)})
+		select {
+		case reply := <-replies:
+			if reply.CorrelationId != fmt.Sprint("c", i) || reply.Headers["Pluglane-Outcome"] != c.outcome || !strings.Contains(string(reply.Body), c.reply) {
+				t.Errorf("the reply to %s is %s, as %q with %v", c.request, reply.Body, reply.CorrelationId, reply.Headers)
+			}
+		case <-time.After(time.Minute):
+			t.Fatal("no reply came")
+		}
+	}
+	f.expect("dead", "lots")
+}
+
+func TestTLSAndASecondNode(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "in", "out")
+	config, table := connectortest.MutualTLS(t)
+	secure := func(proxy *connectortest.Proxy) string {
+		return strings.Replace(f.through(proxy), "amqp:", "amqps:", 1)
+	}
+	untrusted, _ := connectortest.MutualTLS(t)
+	urls := secure(connectortest.NewTLSProxy(t, f.address(), untrusted)) + ", " + secure(connectortest.NewTLSProxy(t, f.address(), config))
+	f.start(fmt.Sprintf("[route.r]\nfrom = { type = \"amqp\", url = %q, tls = %s, queue = \"NAME.in\" }\n", urls, table) + toQueue)
+	f.publish(text("hello"))
+	f.expect("out", "hello")
+}

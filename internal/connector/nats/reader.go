@@ -1,0 +1,224 @@
+package nats
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/connector/broker"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// A reader is a source on a stream.
+//
+// Each session brings the stream in order, with no gap, from its first unacknowledged message. So a message
+// below next has been taken before, and is never submitted again: if it is still open it only gets its new
+// address for acknowledgement, and if not it is acknowledged at once. After a restart it is the engine
+// that knows which positions are finished.
+type reader struct {
+	*sourceSettings
+	env             connector.Env
+	consumer, owner string
+	epochKey        []byte
+	decoder         decoder
+	arrived         *broker.Mailbox[*delivery]
+	settled         *broker.Mailbox[*delivery]
+	stopAcks        func()
+	session         *session // the latest
+	batches         uint64   // how many were submitted
+	recorded        uint64   // the latest batch whose epoch is stored; the committer's
+
+	mu    sync.Mutex
+	epoch epoch
+	next  uint64
+	open  map[uint64]*delivery // taken and not acknowledged, by sequence
+}
+
+// A delivery is a message from its arrival until it is acknowledged.
+type delivery struct {
+	message        *nats.Msg // until it is submitted
+	from, sequence uint64
+	stamp          int64
+	epoch          epoch
+	requester      requester
+	reply          *plugs.Message
+
+	// Under the reader's lock:
+	session   *session // in which it came last
+	ack       string
+	isSettled bool // and it waits to come again, as its session had ended
+}
+
+func openReader(settings *sourceSettings, env connector.Env) (connector.Source, error) {
+	r := &reader{
+		sourceSettings: settings, env: env, open: map[uint64]*delivery{},
+		consumer: cmp.Or(settings.Consumer, "pluglane-"+strings.Map(spellInName, env.Route)),
+		arrived:  broker.NewMailbox[*delivery](), settled: broker.NewMailbox[*delivery](),
+	}
+	r.decoder.Limits = env.Limits
+	r.epochKey = env.Space.Key([]byte("nats epoch " + r.Stream + " " + r.consumer))
+	r.stopAcks = r.settled.Serve(r.acknowledge)
+	return r, nil
+}
+
+func spellInName(r rune) rune {
+	if strings.ContainsRune(reservedInNames, r) {
+		return '_'
+	}
+	return r
+}
+
+// load reads what earlier runs have stored, and gives the data folder a name if it has none.
+func (r *reader) load() error {
+	if err := r.epoch.load(r.env.Space, r.epochKey); err != nil {
+		return err
+	}
+	key := r.env.Space.Key([]byte("nats owner"))
+	owner, found, err := r.env.Space.Get(key)
+	if err == nil && !found {
+		var writes plugs.Writes
+		owner = []byte(rand.Text())
+		writes.Set(key, owner)
+		err = r.env.Space.Apply(&writes, true)
+	}
+	r.owner = string(owner)
+	return err
+}
+
+func (r *reader) Run(ctx context.Context, intake connector.Intake) error {
+	if r.owner == "" {
+		if err := r.load(); err != nil {
+			return connector.Fatal(err)
+		}
+	}
+	s, err := broker.Establish(ctx, r.openSession)
+	if err != nil {
+		return broker.Judge(err, r.session != nil)
+	}
+	r.session = s
+	r.env.Logger.Info("reading the stream exclusively", "source", r.String(), "consumer", r.consumer)
+	// When ctx ends the session lasts until Close, so that no other host starts on what this one is finishing.
+	return r.arrived.Pump(ctx, s.Link, intake, r.fill)
+}
+
+// take is given each message of a session, in order.
+func (r *reader) take(s *session, m *nats.Msg, sequence uint64, stamp int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if s.Err() != nil {
+		return // a later session may have begun
+	}
+	if r.epoch.observe(s.created, sequence, stamp) {
+		r.next = 0
+		clear(r.open)
+		r.arrived.Seal()
+	}
+	d := r.open[sequence]
+	switch {
+	case sequence >= r.next:
+		d = &delivery{message: m, from: r.next, sequence: sequence, stamp: stamp, epoch: r.epoch}
+		r.open[sequence], r.next = d, sequence+1
+		r.arrived.Put(d, len(m.Data))
+	case d == nil:
+		d = new(delivery)
+		r.settled.Put(d, 0)
+	case d.isSettled:
+		d.isSettled = false
+		r.settled.Put(d, 0)
+	}
+	d.session, d.ack = s, m.Reply
+}
+
+func (r *reader) fill(batch *connector.Batch, deliveries []*delivery) {
+	r.batches++
+	batch.Origin, batch.WantsReplies, batch.Receipt = r.Stream, r.Reply, &receipt{r, r.batches, deliveries}
+	batch.Stream = fmt.Sprintf("nats %s %s %d", r.Stream, r.consumer, deliveries[0].epoch.Began)
+	for _, d := range deliveries {
+		input := r.decoder.begin(batch, d.message)
+		input.From, input.To = d.from, d.sequence+1
+		r.decoder.Attribute("broker.stream", r.Stream)
+		r.decoder.Number("broker.sequence", int64(d.sequence))
+		r.decoder.Number("broker.timestamp", d.stamp/1e6)
+		if r.decoder.End(); r.Reply {
+			subject, _ := input.Message.Header(replyHeader)
+			d.requester = requesterOf(input, string(subject))
+			_ = input.Message.Delete(replySelector) // so that nobody downstream answers too; it cannot fail
+			input.Message.SetAttribute("broker.reply_to", subject)
+		}
+		d.message = nil
+	}
+}
+
+type receipt struct {
+	reader     *reader
+	number     uint64
+	deliveries []*delivery
+}
+
+// Record leaves a failure its dead letter even if there is a requester, who may have gone long ago.
+func (t *receipt) Record(_ int, _ *connector.Result, writes *plugs.Writes) bool {
+	if r := t.reader; t.number > r.recorded {
+		r.recorded = t.number
+		writes.Set(r.epochKey, t.deliveries[len(t.deliveries)-1].epoch.record())
+	}
+	return false
+}
+
+func (t *receipt) Settle(input int, result *connector.Result) {
+	if result.Outcome == plugs.Left {
+		return
+	}
+	d := t.deliveries[input]
+	if d.requester.subject != "" {
+		d.reply = broker.Reply(result, d.requester.correlationID)
+	}
+	t.reader.settled.Put(d, 0)
+}
+
+// acknowledge replies to, and acknowledges, each delivery in the session in which it came last.
+func (r *reader) acknowledge(deliveries []*delivery) {
+	for _, d := range deliveries {
+		r.mu.Lock()
+		s, ack := d.session, d.ack
+		ended := s.Err() != nil
+		if d.isSettled = ended; !ended && r.open[d.sequence] == d {
+			delete(r.open, d.sequence)
+		}
+		r.mu.Unlock()
+		if ended {
+			continue
+		}
+		if d.reply != nil {
+			s.reply(d.requester.subject, d.reply)
+		}
+		_ = s.client.Publish(ack, nil) // if it is lost, the message comes again
+	}
+}
+
+func (r *reader) Close() error {
+	if r.session == nil {
+		r.stopAcks()
+		return nil
+	}
+	r.session.CloseAfter(func() {
+		r.stopAcks()
+		r.session.Close()
+	})
+	return nil
+}
+
+// unlessPublishing returns a server's complaint, but only logs one about a reply, whose subject a sender chose.
+func unlessPublishing(env connector.Env, err error) error {
+	if errors.Is(err, nats.ErrPermissionViolation) && strings.Contains(err.Error(), "Publish") && !strings.Contains(err.Error(), `"$JS.`) {
+		env.Logger.Warn("a reply was refused", "error", err)
+		return nil
+	}
+	return err
+}

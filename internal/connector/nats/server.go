@@ -1,0 +1,126 @@
+package nats
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/pluglane/pluglane/internal/connector/broker"
+	"github.com/pluglane/pluglane/internal/connector/tlsconfig"
+)
+
+// A server is the part of the settings that says how to connect.
+type server struct {
+	URL      string            `toml:"url" required:"true" secret:"true" doc:"Such as nats://127.0.0.1:4222, or tls://HOST:PORT. Those of a cluster are separated by commas."`
+	TLS      *tlsconfig.Client `toml:"tls" doc:"Connect with TLS. An empty table trusts the system's authorities."`
+	User     string            `toml:"user" doc:"To log in with a password, which the url may hold instead."`
+	Password string            `toml:"password" secret:"true" doc:"Of the user."`
+	Token    string            `toml:"token" secret:"true" doc:"To log in with a token."`
+	Creds    string            `toml:"creds" path:"true" doc:"To log in with a .creds file, which holds a JWT and its seed."`
+	NKey     string            `toml:"nkey" path:"true" doc:"To log in with a file that holds an NKey seed."`
+}
+
+var schemes = []string{"nats", "tls", "ws", "wss"}
+
+func (s *server) validate() error {
+	for text := range strings.SplitSeq(s.URL, ",") {
+		if _, err := broker.ParseURL(strings.TrimSpace(text), schemes...); err != nil {
+			return err
+		}
+	}
+	if len(slices.DeleteFunc([]string{s.User, s.Token, s.Creds, s.NKey}, func(way string) bool { return way == "" })) > 1 {
+		return errors.New("has more than one of user, token, creds and nkey")
+	}
+	if s.Password != "" && s.User == "" {
+		return errors.New("has a password but no user")
+	}
+	return nil
+}
+
+func (s *server) addresses() (addresses []string) {
+	for text := range strings.SplitSeq(s.URL, ",") {
+		parsed, _ := broker.ParseURL(strings.TrimSpace(text), schemes...) // it has been validated
+		addresses = append(addresses, broker.Address(parsed, "4222"))
+	}
+	return addresses
+}
+
+func (s *server) sharesWith(other *server) bool {
+	return slices.ContainsFunc(s.addresses(), func(address string) bool { return slices.Contains(other.addresses(), address) })
+}
+
+// options reads the files anew, so that a connection is made with a certificate that has been renewed.
+func (s *server) options() ([]nats.Option, error) {
+	options := []nats.Option{nats.UserInfo(s.User, s.Password), nats.Token(s.Token)}
+	if s.Creds != "" {
+		options = append(options, nats.UserCredentials(s.Creds))
+	}
+	if s.NKey != "" {
+		option, err := nats.NkeyOptionFromSeed(s.NKey)
+		if err != nil {
+			return nil, fmt.Errorf("nkey: %w", err)
+		}
+		options = append(options, option)
+	}
+	config, err := s.TLS.Config()
+	if config != nil {
+		options = append(options, nats.Secure(config))
+	}
+	return options, err
+}
+
+// A connection is not made again by the library, which would hide what was lost in between.
+type connection struct {
+	*broker.Link
+	client *nats.Conn
+	api    jetstream.JetStream
+}
+
+// connect has troubles that the server reports by itself end the link, as what judge makes of them.
+func (s *server) connect(link *broker.Link, route string, judge func(error) error) (*connection, error) {
+	options, err := s.options()
+	if err != nil {
+		return nil, err
+	}
+	client, err := nats.Connect(s.URL, append(options,
+		nats.Name("pluglane "+route), nats.NoReconnect(), nats.SetCustomDialer(link), nats.SkipHostLookup(),
+		nats.Timeout(broker.Timeout), nats.PingInterval(10*time.Second),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			if err = judge(err); err != nil {
+				link.End(err)
+			}
+		}),
+		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
+			link.End(fmt.Errorf("the connection was lost: %w", cmp.Or(err, nats.ErrConnectionClosed)))
+		}))...)
+	if errors.Is(err, nats.ErrAuthorization) {
+		return nil, broker.Mistake("%w; check user and password, token, creds or nkey", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	api, err := jetstream.New(client, jetstream.WithDefaultTimeout(broker.Timeout))
+	return &connection{link, client, api}, err
+}
+
+// Close waits for the server to have read all that was written.
+func (c *connection) Close() {
+	c.CloseAfter(func() {
+		_ = c.client.Flush() // the link may have ended already
+		c.client.Close()
+	})
+}
+
+// explain prefers the reason for which the link has ended to the error of a call that it cut short.
+func (c *connection) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	return cmp.Or(c.Cause(), err)
+}

@@ -1,0 +1,128 @@
+package nats_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/pluglane/pluglane/internal/connector/connectortest"
+)
+
+const (
+	fromStream = "[route.r]\nfrom = { SERVER, stream = \"NAME\" }\ndead_letter = { SERVER, subject = \"NAME.out.dead\" }\n"
+	dead       = "NAME.out.dead"
+)
+
+func TestSubjectFromTheMessage(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, jetstream.LimitsPolicy)
+	for _, to := range []string{">", "a b", "a..b", "out.good", "nowhere"} {
+		f.publish("NAME.in.x", `{"to":"`+to+`"}`)
+	}
+	f.start(fromStream + `to = { SERVER, stream = "NAME_out", subject = "NAME.{body.to...}" }`)
+	f.expect(out, "out.good")
+	f.expect(dead, "wildcard", "a space", "empty word", "no stream holds")
+}
+
+func TestHeadersAndAttributes(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, jetstream.LimitsPolicy)
+	f.publish("NAME.in.x", `{"note":"fine"}`, "Twice", "a", "Twice", "b", "Nats-Msg-Id", "m1", "created_by", "shop")
+	f.publish("NAME.in.x", `{"note":"one\r\nNats-Rollup: all"}`)
+	f.start(fromStream + `to = { SERVER, subject = "NAME.out.good" }
+outgoing = [
+  { use = "set", to = "header.Note", from = "body.note" }, { use = "set", to = "header.nats-rollup", value = "all" },
+  { use = "set", to = "header.Subject", from = "broker.subject" }, { use = "set", to = "header.By", from = "created_by", value = "" },
+]`)
+	header := f.expect(out, "fine")[0].Header
+	for name, want := range map[string]string{"Twice": "a, b", "message_id": "m1", "By": "shop", "Subject": f.name + ".in.x", "nats-rollup": "", "broker.subject": ""} {
+		if got := header.Get(name); got != want {
+			t.Errorf("%s is %q; want %q", name, got, want)
+		}
+	}
+	f.expect(dead, "line break")
+}
+
+func TestOutputsThatShareAnID(t *testing.T) {
+	t.Parallel()
+	for setting, want := range map[string][]string{"false": {"one", "two", "end"}, "true": {"one", "end"}} {
+		f := newFixture(t, jetstream.LimitsPolicy)
+		f.publish("NAME.in.x", "one", "message_id", "m1")
+		f.publish("NAME.in.x", "two", "message_id", "m1")
+		f.publish("NAME.in.x", "end")
+		f.start(fromStream + `to = { SERVER, subject = "NAME.out.good", dedup_by_id = ` + setting + ` }`)
+		f.expect(out, want...)
+	}
+}
+
+func TestSourceAndSinkCreateOneStream(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, jetstream.LimitsPolicy)
+	f.check(f.api.DeleteStream(f.Context(), f.name+"_out"))
+	f.start(`[route.r]
+from = { SERVER, stream = "NAME_out", subject = "NAME.asked", create = true }
+to = { SERVER, stream = "NAME_out", subject = "NAME.out.good", create = true }`).AwaitLog("exclusively")
+	f.publish("NAME.asked", "hello", "Nats-Msg-Id", "m1")
+	f.expect(out, "hello")
+}
+
+func TestStreamThatIsFullOrTakesOnlySmallMessages(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, jetstream.LimitsPolicy)
+	config := must(f.api.Stream(f.Context(), f.name+"_out")).CachedInfo().Config
+	config.MaxMsgs, config.Discard, config.MaxMsgSize = 1, jetstream.DiscardNew, 500
+	must(f.api.UpdateStream(f.Context(), config))
+	for _, body := range []string{"one", strings.Repeat("large", 200), "two", "three"} {
+		f.publish("NAME.in.x", body)
+	}
+	host := f.start("[route.r]\nfrom = { SERVER, stream = \"NAME\" }\nto = { SERVER, subject = \"NAME.out.good\" }")
+	host.AwaitLog("declined")
+	config.MaxMsgs = -1
+	must(f.api.UpdateStream(f.Context(), config))
+	f.expect(out, "one", "two", "three")
+	host.AwaitLog("message size exceeds")
+}
+
+func TestCoreSink(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, jetstream.LimitsPolicy)
+	heard := must(f.client.SubscribeSync(f.name + ".news"))
+	f.publish("NAME.in.x", "hello")
+	host := f.start(fromStream + `to = { SERVER, core = true, subject = "NAME.news" }`)
+	if got := string(must(heard.NextMsg(time.Minute)).Data); got != "hello" {
+		t.Errorf("heard %q", got)
+	}
+	if host.Stop(); strings.Contains(host.Log(), "WARN") {
+		t.Error("the host had trouble")
+	}
+}
+
+func TestMistakes(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, jetstream.LimitsPolicy)
+	must(f.api.CreateOrUpdateConsumer(f.Context(), f.name, jetstream.ConsumerConfig{Durable: "pulled"}))
+	for _, c := range []struct {
+		from, to string
+		status   int
+		says     string
+	}{
+		{`SERVER, stream = "NAME_x"`, "", 1, "there is no stream"},
+		{`SERVER, stream = "NAME", subject = "other"`, "", 1, "but not other"},
+		{`SERVER, stream = "NAME", consumer = "pulled"`, "", 1, "pull consumer"},
+		{`type = "file", path = "exchange.toml", format = "lines"`, `SERVER, subject = "NAME.none"`, 1, "no stream holds"},
+		{`SERVER, subject = "a"`, "", 2, "needs a stream"},
+		{`SERVER, core = true, subject = "a", group = "g"`, "", 2, "would split"},
+		{`type = "nats", url = "nats://u:12/hunter2@127.0.0.1", stream = "S"`, "", 2, "percent-encoded"},
+		{`type = "nats", url = "nats://u:hunter2%@127.0.0.1", stream = "S"`, "", 2, "percent-encoded"},
+		{`SERVER, stream = "NAME"`, `SERVER, subject = "a.*"`, 2, "wildcard"},
+		{`SERVER, stream = "NAME", subject = "a.*.c"`, `SERVER, subject = "a.b.{body.x}"`, 2, "cycle"},
+		{`SERVER, stream = "NAME"`, `SERVER, stream = "NAME", subject = "b"`, 2, "cycle"},
+	} {
+		if c.to == "" {
+			c.to = `type = "stdout"`
+		}
+		connectortest.Refuses(t, f.expand("[route.r]\nfrom = { "+c.from+" }\nto = { "+c.to+" }"), c.status, c.says)
+	}
+}

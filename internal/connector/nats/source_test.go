@@ -1,0 +1,232 @@
+package nats_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nkeys"
+
+	"github.com/pluglane/pluglane/internal/connector/connectortest"
+)
+
+const (
+	out = "NAME.out.good"
+
+	ledger = `[route.r]
+from = { SERVER, stream = "NAME" }
+key = "body.account"
+incoming = ["flaky"]
+handler = "balance"
+to = { SERVER, subject = "NAME.out.good" }
+`
+	parking = ledger + `retry = { delay = "1h" }`
+	hasty   = ledger + `retry = { delay = "1ms" }`
+)
+
+func (f *fixture) pay(account string, amount, tries int) {
+	f.publish("NAME.in.pay", fmt.Sprintf(`{"account":%q,"amount":%d,"tries":%d}`, account, amount, tries))
+}
+
+func balance(sum int) string { return fmt.Sprintf(`"balance":%d}`, sum) }
+
+func TestRewindKeepsUnacknowledgedMessagesUnderEachRetention(t *testing.T) {
+	t.Parallel()
+	for _, retention := range []jetstream.RetentionPolicy{jetstream.LimitsPolicy, jetstream.InterestPolicy, jetstream.WorkQueuePolicy} {
+		t.Run(retention.String(), func(t *testing.T) {
+			f := newFixture(t, retention)
+			host := f.start(parking)
+			host.AwaitLog("exclusively")
+			f.pay("a", 1, 1)
+			f.expect(out, balance(1))
+			f.pay("a", 10, 2)
+			f.pay("b", 100, 1)
+			f.expect(out, balance(100))
+			host.Stop()
+			f.pay("a", 1000, 1)
+			f.start(hasty)
+			f.expect(out, balance(11), balance(1011))
+			if count := must(f.api.Stream(f.Context(), f.name)).CachedInfo().State.Consumers; count != 1 {
+				t.Errorf("the stream has %d consumers", count)
+			}
+		})
+	}
+}
+
+func TestRewindThatWasCutShortGoesOnFromItsBookmark(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, jetstream.LimitsPolicy)
+	f.pay("a", 1, 1)
+	f.pay("a", 10, 1)
+	must(f.api.CreateOrUpdateConsumer(f.Context(), f.name, jetstream.ConsumerConfig{
+		Durable: "pluglane-r-rewind", DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: 2,
+	}))
+	f.start(hasty)
+	f.expect(out, balance(10))
+}
+
+func TestSequenceNumbersOfANewStreamAreNotSkipped(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, jetstream.LimitsPolicy)
+	f.pay("a", 1, 1)
+	host := f.start(hasty)
+	f.expect(out, balance(1))
+	host.Stop()
+	f.check(f.api.DeleteStream(f.Context(), f.name))
+	f.createStreams(jetstream.LimitsPolicy)
+	f.pay("a", 10, 1)
+	f.start(hasty)
+	f.expect(out, balance(11))
+}
+
+func TestDeletedConsumerIsMadeAgainAndNothingRunsTwice(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, jetstream.LimitsPolicy)
+	f.pay("a", 1, 1)
+	f.start(hasty)
+	f.expect(out, balance(1))
+	f.check(f.api.DeleteConsumer(f.Context(), f.name, "pluglane-r"))
+	f.pay("a", 10, 1)
+	f.expect(out, balance(11))
+}
+
+func TestParkedMessageIsKeptAlive(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, jetstream.LimitsPolicy)
+	must(f.api.CreateOrUpdatePushConsumer(f.Context(), f.name, jetstream.ConsumerConfig{Durable: "pluglane-r", DeliverSubject: "nobody", AckWait: 2 * time.Second}))
+	f.pay("a", 1, 2)
+	f.start(ledger + `retry = { delay = "3s" }`)
+	f.expect(out, balance(1))
+	if info := must(f.consumer("pluglane-r")); info.Delivered.Consumer != 1 || info.Config.AckWait != 2*time.Second {
+		t.Errorf("the message was delivered %d times, under a wait of %s", info.Delivered.Consumer, info.Config.AckWait)
+	}
+}
+
+func TestSecondHost(t *testing.T) {
+	t.Parallel()
+	t.Run("with other state is refused", func(t *testing.T) {
+		f := newFixture(t, jetstream.LimitsPolicy)
+		f.pay("a", 1, 1)
+		first := f.start(hasty)
+		f.expect(out, balance(1))
+		connectortest.Refuses(t, f.expand(hasty), 1, "held exclusively", "take_over")
+		first.Stop()
+		connectortest.Refuses(t, f.expand(hasty), 1, "another data folder")
+
+		f.pay("a", 10, 1)
+		f.dir = t.TempDir()
+		f.start(strings.Replace(hasty, `stream = "NAME"`, `stream = "NAME", take_over = true`, 1)).AwaitLog("taking over")
+		f.expect(out, balance(10))
+	})
+	t.Run("with no state stands by", func(t *testing.T) {
+		const relay = "[route.r]\nfrom = { SERVER, stream = \"NAME\" }\nto = { SERVER, subject = \"NAME.out.good\" }"
+		f := newFixture(t, jetstream.LimitsPolicy)
+		first := f.start(relay)
+		first.AwaitLog("exclusively")
+		f.dir = t.TempDir()
+		second := f.start(relay)
+		second.AwaitLog("another host is reading")
+		f.publish("NAME.in.x", "one")
+		f.expect(out, "one")
+		first.Stop()
+		f.publish("NAME.in.x", "two")
+		f.expect(out, "two")
+		if counts := second.Stop(); counts["read"] != 1 {
+			t.Errorf("the second host has the counts %v", counts)
+		}
+	})
+}
+
+func TestBytesAheadAreBounded(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, jetstream.LimitsPolicy)
+	const count = 160
+	for range count {
+		f.publish("NAME.in.x", `{"account":"a","amount":1,"tries":2,"pad":"`+strings.Repeat("x", 800<<10)+`"}`)
+	}
+	f.start(parking + "\nqueue = { size = \"1MiB\", parked_size = \"1MiB\" }").AwaitLog("exclusively")
+	time.Sleep(time.Second) // with no bound, all would have been pushed by now
+	if info := must(f.consumer("pluglane-r")); info.NumAckPending == 0 || info.NumAckPending > count/2 {
+		t.Errorf("%d of %d messages were pushed", info.NumAckPending, count)
+	}
+}
+
+func TestRequestAndReply(t *testing.T) {
+	t.Parallel()
+	const route = "key = \"body.account\"\nhandler = \"balance\"\n"
+	check := func(t *testing.T, reply *nats.Msg, outcome, body string) {
+		t.Helper()
+		if reply.Header.Get("Pluglane-Outcome") != outcome || !strings.Contains(string(reply.Data), body) {
+			t.Errorf("the reply is %s with %v; want %s and %s", reply.Data, reply.Header, outcome, body)
+		}
+	}
+	t.Run("core", func(t *testing.T) {
+		f := newFixture(t, jetstream.LimitsPolicy)
+		host := f.start("[route.r]\nfrom = { SERVER, core = true, subject = \"NAME.ask\", reply = true }\nid = \"body.id\"\nincoming = [\"dedup\"]\n" + route)
+		var reply *nats.Msg
+		ask := func(body string) (err error) {
+			reply, err = f.client.Request(f.name+".ask", []byte(body), time.Minute)
+			return err
+		}
+		connectortest.Eventually(t, func() error { return ask(`{"id":1,"account":"a","amount":5}`) })
+		check(t, reply, "delivered", balance(5))
+		f.check(ask(`{"id":1,"account":"a","amount":5}`))
+		check(t, reply, "duplicate", "")
+		f.check(ask(`{"account":"a","amount":"lots"}`))
+		check(t, reply, "failed", `"stage":"balance"`)
+		if host.Stop(); strings.Contains(host.Log(), "dead letter") {
+			t.Error("a failure that its requester was told of became a dead letter")
+		}
+	})
+	t.Run("stream", func(t *testing.T) {
+		f := newFixture(t, jetstream.LimitsPolicy)
+		inbox := must(f.client.SubscribeSync(nats.NewInbox()))
+		f.publish("NAME.in.x", `{"account":"a","amount":1}`, "Reply-To", f.expand("$JS.API.STREAM.DELETE.NAME"))
+		f.publish("NAME.in.x", `{"account":"a","amount":5}`, "Reply-To", inbox.Subject, "correlation_id", "c1")
+		f.start("[route.r]\nfrom = { SERVER, stream = \"NAME\", reply = true }\ndead_letter = { SERVER, subject = \"NAME.out.dead\" }\n" + route)
+		reply := must(inbox.NextMsg(time.Minute))
+		if check(t, reply, "delivered", balance(5)); reply.Header.Get("correlation_id") != "c1" || reply.Header.Get("Reply-To") != "" {
+			t.Errorf("the reply has the headers %v", reply.Header)
+		}
+		f.expect("NAME.out.dead", "is the server's own")
+	})
+}
+
+func TestLogin(t *testing.T) {
+	t.Parallel()
+	config, table := connectortest.MutualTLS(t)
+	seed, key := newNKey(t)
+	for name, c := range map[string]struct {
+		server       *server.Options
+		right, wrong string
+	}{
+		"password": {&server.Options{Username: "u", Password: "p@ss/"}, `user = "u", password = "p@ss/"`, `user = "u", password = "hunter2"`},
+		"token":    {&server.Options{Authorization: "t"}, `token = "t"`, `token = "hunter2"`},
+		"nkey":     {&server.Options{Nkeys: []*server.NkeyUser{{Nkey: key}}}, "nkey = '" + seed + "'", `token = "hunter2"`},
+		"tls":      {&server.Options{TLSConfig: config, TLSVerify: true, TLSTimeout: 30}, "tls = " + table, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.server.AuthTimeout = 30
+			url, _ := embed(t, c.server)
+			file := "[route.r]\nfrom = { type = \"nats\", url = %q, stream = \"S\", subject = \"in\", create = true, %s }\nto = { type = \"stdout\" }"
+			connectortest.StartHost(t, t.TempDir(), fmt.Sprintf(file, url, c.right)).AwaitLog("exclusively")
+			if c.wrong != "" {
+				connectortest.Refuses(t, fmt.Sprintf(file, url, c.wrong), 1, "check user and password")
+			}
+		})
+	}
+}
+
+func newNKey(t *testing.T) (seedFile, public string) {
+	pair, seedFile := must(nkeys.CreateUser()), filepath.Join(t.TempDir(), "seed")
+	if err := os.WriteFile(seedFile, must(pair.Seed()), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return seedFile, must(pair.PublicKey())
+}

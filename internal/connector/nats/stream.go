@@ -1,0 +1,87 @@
+package nats
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/pluglane/pluglane/internal/connector/broker"
+)
+
+// createdHere is the description of a stream that create made, and so may add subjects to.
+const createdHere = "Created by Pluglane"
+
+// A source and a sink often create one stream, and the server has no way to add a subject atomically.
+var creating sync.Mutex
+
+// findStream returns the named stream, having made sure under create that it holds the subject.
+func (p *place) findStream(c *connection, subject string) (*jetstream.StreamInfo, error) {
+	if p.Create {
+		creating.Lock()
+		defer creating.Unlock()
+	}
+	wanted := p.Subjects
+	if len(wanted) == 0 && subject != "" {
+		wanted = []string{subject}
+	}
+	stream, err := c.api.Stream(c, p.Stream)
+	switch {
+	case errors.Is(err, jetstream.ErrStreamNotFound) && p.Create:
+		stream, err = c.api.CreateStream(c, jetstream.StreamConfig{Name: p.Stream, Description: createdHere, Subjects: wanted, Replicas: p.Replicas})
+	case errors.Is(err, jetstream.ErrStreamNotFound):
+		return nil, broker.Mistake("there is no stream %s; make it, or set create = true", p.Stream)
+	case err == nil && p.Create && stream.CachedInfo().Config.Description == createdHere:
+		config := stream.CachedInfo().Config
+		if subjects := union(config.Subjects, wanted); !slices.Equal(subjects, config.Subjects) {
+			config.Subjects = subjects
+			stream, err = c.api.UpdateStream(c, config)
+		}
+	}
+	if err != nil {
+		return nil, explainAPI(c, "stream "+p.Stream, err)
+	}
+	// One that copies or transforms messages holds subjects that it does not list.
+	config := &stream.CachedInfo().Config
+	holdsOthers := config.Mirror != nil || len(config.Sources) > 0 || config.SubjectTransform != nil
+	holds := func(held string) bool {
+		return broker.Overlap(strings.Split(held, "."), strings.Split(subject, "."), "")
+	}
+	if subject != "" && !holdsOthers && !slices.ContainsFunc(config.Subjects, holds) {
+		return nil, broker.Mistake("the stream %s holds %s, but not %s", p.Stream, strings.Join(config.Subjects, " and "), subject)
+	}
+	return stream.CachedInfo(), nil
+}
+
+// union returns the subjects of both lists, but for those that another covers.
+func union(subjects, added []string) []string {
+	subjects = slices.Clone(subjects)
+	for _, subject := range added {
+		if !slices.ContainsFunc(subjects, func(held string) bool { return covers(held, subject) }) {
+			subjects = append(slices.DeleteFunc(subjects, func(held string) bool { return covers(subject, held) }), subject)
+		}
+	}
+	return subjects
+}
+
+func covers(wide, narrow string) bool {
+	wideWord, wideRest, wideGoesOn := strings.Cut(wide, ".")
+	word, rest, goesOn := strings.Cut(narrow, ".")
+	return wideWord == ">" || (wideWord == word || wideWord == "*" && word != ">") &&
+		wideGoesOn == goesOn && (!goesOn || covers(wideRest, rest))
+}
+
+func explainAPI(c *connection, what string, err error) error {
+	var refusal *jetstream.APIError
+	switch err = c.explain(err); {
+	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrJetStreamNotEnabled):
+		return fmt.Errorf("%s: JetStream does not answer; is the server run with --jetstream? %w", what, err)
+	case errors.Is(err, nats.ErrPermissionViolation), errors.As(err, &refusal) && refusal.Code == 400:
+		return broker.Mistake("%s: %w", what, err)
+	}
+	return fmt.Errorf("%s: %w", what, err)
+}

@@ -1,0 +1,123 @@
+package nats
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/connector/broker"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// A subscriber is a source on plain NATS.
+type subscriber struct {
+	*sourceSettings
+	env         connector.Env
+	decoder     decoder
+	arrived     *broker.Mailbox[*nats.Msg]
+	replies     *broker.Mailbox[answer]
+	stopReplies func()
+	connection  atomic.Pointer[connection]
+}
+
+type answer struct {
+	subject string
+	reply   *plugs.Message
+}
+
+func openSubscriber(settings *sourceSettings, env connector.Env) (connector.Source, error) {
+	if settings.Group != "" && (!env.Unordered || env.Dedups) {
+		return nil, errors.New("a group would split a key's order and state among hosts; it needs a route with unordered = true and no dedup")
+	}
+	s := &subscriber{sourceSettings: settings, env: env, arrived: broker.NewMailbox[*nats.Msg](), replies: broker.NewMailbox[answer]()}
+	s.decoder.Limits = env.Limits
+	s.stopReplies = s.replies.Serve(func(answers []answer) {
+		for _, a := range answers {
+			s.connection.Load().reply(a.subject, a.reply)
+		}
+	})
+	return s, nil
+}
+
+func (s *subscriber) Run(ctx context.Context, intake connector.Intake) error {
+	var subscription *nats.Subscription
+	c, err := broker.Establish(ctx, func(link *broker.Link) (*connection, error) {
+		c, err := s.connect(link, s.env.Route, s.judge)
+		if err != nil {
+			return nil, err
+		}
+		subscription, err = c.client.QueueSubscribe(s.Subject, s.Group, func(m *nats.Msg) {
+			s.arrived.WaitForRoom(link)
+			s.arrived.Put(m, m.Size()+overhead)
+		})
+		if err == nil {
+			err = c.client.Flush()
+		}
+		return c, c.explain(err)
+	})
+	if err != nil {
+		return broker.Judge(err, s.connection.Load() != nil)
+	}
+	s.connection.Store(c)
+	err = s.arrived.Pump(ctx, c.Link, intake, s.fill)
+	if ctx.Err() != nil {
+		// Nothing will send these again, so the route is to finish them or keep them as dead letters.
+		_ = subscription.Unsubscribe() // it fails only if the connection has gone
+		for more := true; more; {
+			more = s.arrived.SubmitNext(ctx, intake, s.fill)
+		}
+	}
+	return err
+}
+
+// overhead is about what a message takes in memory besides its bytes.
+const overhead = 200
+
+func (s *subscriber) judge(err error) error {
+	if errors.Is(err, nats.ErrSlowConsumer) {
+		s.env.Logger.Error("messages are being lost, as plain NATS sends them faster than the route takes them; use a stream", "source", s.String())
+		return nil
+	}
+	return unlessPublishing(s.env, err)
+}
+
+func (s *subscriber) fill(batch *connector.Batch, messages []*nats.Msg) {
+	receipt := &requests{replies: s.replies}
+	for _, m := range messages {
+		input := s.decoder.begin(batch, m)
+		s.decoder.Attribute("broker.reply_to", m.Reply)
+		if s.decoder.End(); s.Reply {
+			receipt.requesters = append(receipt.requesters, requesterOf(input, m.Reply))
+		}
+	}
+	if batch.Origin = s.Subject; s.Reply {
+		batch.Receipt, batch.WantsReplies = receipt, true
+	}
+}
+
+func (s *subscriber) Close() error {
+	s.stopReplies()
+	if c := s.connection.Load(); c != nil {
+		c.Close()
+	}
+	return nil
+}
+
+// requests are the receipt of a batch.
+type requests struct {
+	replies    *broker.Mailbox[answer]
+	requesters []requester
+}
+
+func (r *requests) Record(input int, _ *connector.Result, _ *plugs.Writes) bool {
+	return r.requesters[input].subject != ""
+}
+
+func (r *requests) Settle(input int, result *connector.Result) {
+	if to := r.requesters[input]; to.subject != "" {
+		r.replies.Put(answer{to.subject, broker.Reply(result, to.correlationID)}, 0)
+	}
+}
