@@ -82,14 +82,14 @@ func (f *feed) admit(ctx context.Context, source *connector.Batch, p *program) *
 	return b
 }
 
-// pace keeps the queue of a filter run short while the lanes keep up, so that messages are still in the
+// pace keeps the queues of a filter run short while lanes and sinks keep up, so that messages are still in the
 // processor's cache when their turn comes. Where lanes are slow the queue fills all the same, and lets other
 // keys past. A durable run needs the whole queue to cover its syncs.
 func (r *route) pace(ctx context.Context, p *program) {
 	const share, longest = 4, 5 * time.Millisecond
 	short := func() bool {
-		load := r.queued.Load()
-		return load.Count < max(p.Queue.Messages/share, 8*r.lanes.Count()) && load.Bytes < int(p.Queue.Size)/share
+		in, out := r.queued.Load(), r.undelivered.Load()
+		return in.Count+out.Count < max(p.Queue.Messages/share, 8*r.lanes.Count()) && in.Bytes+out.Bytes < int(p.Queue.Size)/share
 	}
 	if !r.durable && !short() {
 		ctx, cancel := context.WithTimeout(ctx, longest)

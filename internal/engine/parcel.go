@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/pluglane/pluglane/exchange"
@@ -33,6 +34,10 @@ func (p *parcel) load() exchange.Load { return exchange.Load{Count: p.count, Byt
 
 func (p *parcel) add(key []byte, message *plugs.Message) (size int) {
 	before := len(p.data)
+	// Growing fourfold reaches the full size with a fraction of the garbage that append leaves.
+	if needed := before + len(key) + message.Size() + 32; needed > cap(p.data) {
+		p.data = append(make([]byte, 0, max(needed, min(4*needed, parcelSize+parcelSize/8))), p.data...)
+	}
 	p.data = message.AppendRecord(plugs.AppendSized(p.data, key))
 	p.count++
 	return len(p.data) - before
@@ -40,6 +45,7 @@ func (p *parcel) add(key []byte, message *plugs.Message) (size int) {
 
 // unpack appends the parcel's messages, which point into it and into arena.
 func (p *parcel) unpack(outputs []connector.Output, arena *plugs.Arena) (_ []connector.Output, err error) {
+	outputs = slices.Grow(outputs, p.count)
 	for data := p.data; len(data) > 0 && err == nil; {
 		outputs = append(outputs, connector.Output{})
 		output := &outputs[len(outputs)-1]
