@@ -41,22 +41,14 @@ func OpenMemory() (*Store, error) { return OpenOn(vfs.NewMem(), "store") }
 func OpenOn(files vfs.FS, dir string) (*Store, error) {
 	s := &Store{name: dir, broken: make(chan struct{})}
 	options := &pebble.Options{
-		FS:                 files,
-		FormatMajorVersion: pebble.FormatTableFormatV6,
-		CacheSize:          48 << 20,
-		MemTableSize:       16 << 20,
-		Logger:             breaker{s},
-		EventListener: &pebble.EventListener{
-			// Pebble would retry a flush on a full disk for ever, while writes stall with no word.
-			BackgroundError: s.fail,
-			// By default this goes to Fatalf, which would hold the reader that met the damage for ever.
-			DataCorruption: func(damage pebble.DataCorruptionInfo) {
-				s.fail(fmt.Errorf("%s is damaged or missing; import a backup into a new data folder: %w", damage.Path, damage.Details))
-			},
-		},
+		FS:                          files,
+		FormatMajorVersion:          pebble.FormatTableFormatV6,
+		CacheSize:                   48 << 20,
+		MemTableSize:                16 << 20,
 		MemTableStopWritesThreshold: 3,
 		L0StopWritesThreshold:       64,
 	}
+	breaker{s}.install(options)
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	options.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.FastestCompression }
 	err := s.guard(func() (err error) {
@@ -211,15 +203,4 @@ func (s *Store) fail(err error) {
 		s.cause = fmt.Errorf("the store %s failed: %w", s.name, err)
 		close(s.broken)
 	})
-}
-
-// breaker is Pebble's logger. Pebble reports a failed commit to Fatalf, which must not return.
-type breaker struct{ store *Store }
-
-func (breaker) Infof(string, ...any)  {}
-func (breaker) Errorf(string, ...any) {}
-
-func (b breaker) Fatalf(format string, args ...any) {
-	b.store.fail(fmt.Errorf(format, args...))
-	select {}
 }

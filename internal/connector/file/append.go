@@ -1,17 +1,12 @@
 package file
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"runtime"
-	"strconv"
-	"strings"
 
 	"github.com/pluglane/pluglane/internal/connector"
 )
@@ -21,7 +16,7 @@ type fileSinkSettings struct {
 }
 
 func (s *fileSinkSettings) Validate() error {
-	if strings.HasSuffix(strings.ToLower(s.Path), ".gz") {
+	if isGzip(s.Path) {
 		return errors.New("a file sink writes plain lines, which a name that ends in .gz would hide; write to stdout and pipe that through gzip")
 	}
 	return nil
@@ -35,7 +30,11 @@ func (s *fileSinkSettings) Open(env connector.Env) (connector.Sink, error) {
 		return &pipeSink{lineSink{writer: file, blocks: true}, file}, err
 	}
 	sink := &fileSink{path: s.Path, name: relativeTo(env.Dir, s.Path), durable: env.Durable}
-	return sink, sink.open()
+	if err := sink.open(); err != nil {
+		return nil, err
+	}
+	sink.company = join(sink)
+	return sink, nil
 }
 
 type pipeSink struct {
@@ -51,6 +50,8 @@ type fileSink struct {
 	path, name string
 	durable    bool
 	file       *os.File
+	company    *company
+	synced     *fingerprint
 	lineEnded  bool // the file is known to end where a line does, or where one of ours was cut off
 }
 
@@ -78,9 +79,24 @@ func (s *fileSink) open() error {
 	return errors.Join(folder.Sync(), folder.Close())
 }
 
-func (s *fileSink) Close() error { return s.file.Close() }
+func (s *fileSink) Close() error {
+	s.company.leave(s)
+	return s.file.Close()
+}
 
 func (s *fileSink) Send(ctx context.Context, outputs []connector.Output) error {
+	if err := s.write(ctx, outputs); err != nil || !s.durable {
+		return err
+	}
+	// After a failed sync nothing says what the file holds. A new run reads it to find out.
+	return connector.Fatal(s.sync())
+}
+
+func (s *fileSink) write(ctx context.Context, outputs []connector.Output) error {
+	if err := s.company.take(ctx, s); err != nil {
+		return err
+	}
+	defer s.company.mu.Unlock()
 	if len(s.buffer) == 0 {
 		if err := s.followRotation(); err != nil {
 			return err
@@ -89,11 +105,13 @@ func (s *fileSink) Send(ctx context.Context, outputs []connector.Output) error {
 			return err
 		}
 	}
-	if err := s.lineSink.Send(ctx, outputs); err != nil || !s.durable {
-		return err
+	err := s.lineSink.Send(ctx, outputs)
+	if err == nil {
+		s.company.torn = nil
+	} else if s.written > 0 {
+		s.company.torn = s
 	}
-	// After a failed sync nothing says what the file holds. A new run reads it to find out.
-	return connector.Fatal(s.file.Sync())
+	return err
 }
 
 // followRotation opens the path again if the file was moved or removed, lest output go where nobody looks.
@@ -109,56 +127,21 @@ func (s *fileSink) followRotation() error {
 }
 
 // endLine keeps our first line apart from a last line that someone else left without its end.
-func (s *fileSink) endLine() error {
-	if s.lineEnded {
-		return nil
-	}
-	size, err := s.file.Seek(0, io.SeekEnd)
-	last := []byte{'\n'}
-	if err == nil && size > 0 {
-		_, err = s.file.ReadAt(last, size-1)
-	}
-	if err == nil && last[0] != '\n' {
+func (s *fileSink) endLine() (err error) {
+	if !s.lineEnded && !s.endsWithLine() {
 		_, err = s.file.WriteString("\n")
 	}
 	s.lineEnded = err == nil
 	return err
 }
 
-// Mark is the file's size and name.
-func (s *fileSink) Mark() ([]byte, error) {
+func (s *fileSink) endsWithLine() bool {
 	size, err := s.file.Seek(0, io.SeekEnd)
-	return fmt.Appendf(nil, "%d %s", size, s.name), err
+	return err != nil || startsLine(s.file, size)
 }
 
-// Resume reads what was appended after the mark. Lines that are the next outputs were written before the
-// crash, a last line that starts the next one is completed, and any other line is someone else's.
-func (s *fileSink) Resume(mark []byte, outputs []connector.Output) error {
-	size, name, _ := strings.Cut(string(mark), " ")
-	offset, err := strconv.ParseInt(size, 10, 64)
-	if err != nil || name != s.name {
-		return nil //nolint:nilerr // The mark is another sink's, so this one has none of the outputs.
-	}
-	appended := bufio.NewReaderSize(io.NewSectionReader(s.file, offset, 1<<62), readSize)
-	for i := 0; i < len(outputs); {
-		if outputs[i].Done {
-			i++
-			continue
-		}
-		line, err := appended.ReadBytes('\n')
-		if err != nil && !errors.Is(err, io.EOF) {
-			return err
-		}
-		body := outputs[i].Message.Body()
-		if err == nil {
-			outputs[i].Done = bytes.Equal(line[:len(line)-1], body)
-			continue
-		}
-		if len(line) > 0 && bytes.HasPrefix(body, line) {
-			s.buffer = append(append(s.buffer, body[len(line):]...), '\n')
-			s.buffered, s.lineEnded = i+1, true
-		}
-		break
-	}
-	return nil
+func startsLine(file io.ReaderAt, offset int64) bool {
+	before := []byte{'\n'}
+	_, _ = file.ReadAt(before, offset-1) // it fails at the start of the file
+	return before[0] == '\n'
 }

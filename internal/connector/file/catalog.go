@@ -1,183 +1,106 @@
 package file
 
 import (
-	"cmp"
-	"context"
 	"crypto/rand"
-	"os"
-	"path/filepath"
-	"strings"
+	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/plugs"
 )
 
-// A catalog knows which stream each file is, so that a file is read once whatever becomes of its name. It is
-// stored as the stream's name under the file's; how far each stream is finished is the engine's to keep.
+// A catalog knows which stream each file is, so that a file is read once whatever becomes of its name. How
+// far each stream is finished is the engine's to keep.
 type catalog struct {
-	space  plugs.Space
-	byName map[string]*entry
+	space   plugs.Space
+	byName  map[string]*entry
+	byRoot  map[string][]*entry
+	unnamed []*entry
 }
 
+// An entry is stored under the name of its stream.
 type entry struct {
-	name, stream string
-	// While this run has had the file open, it knows better than the store how far it was read.
+	Name string `json:"-"`
+	// Lost says that another file has that name by now.
+	Lost bool   `json:"lost,omitzero"`
+	Root string `json:"-"` // see rootOf
+	// Format is that of the name that the file was first seen under.
+	Format string `json:"format"`
+	// Since is when the file had last changed when it was first seen, in Unix ns.
+	Since   int64 `json:"since"`
+	Rotated bool  `json:"rotated,omitzero"`
+	// Copy knows the file once it is a packed or a shorter copy of the one that the bookmark knows.
+	Copy *fingerprint `json:"copy,omitzero"`
+
+	stream string
+	lostAt time.Time
+	// Once this run has had the file open, it knows better than the store how far it was read.
 	open   *tracked
 	closed *bookmark
 }
 
-func (c *catalog) load(env connector.Env) error {
-	c.space, c.byName = env.Space.Within([]byte("file ")), map[string]*entry{}
-	return c.space.Each(func(name, stream []byte) error {
-		c.byName[string(name)] = &entry{name: string(name), stream: string(stream)}
+// Names of files need not be UTF-8, which JSON cannot hold. So a row is ‹Name›, ‹Root› and then the rest.
+func (e *entry) record() []byte {
+	text, _ := json.Marshal(e) // only numbers and words
+	return append(plugs.AppendSized(plugs.AppendSized(nil, []byte(e.Name)), []byte(e.Root)), text...)
+}
+
+func (c *catalog) load(space plugs.Space) error {
+	*c = catalog{space: space.Within([]byte("file ")), byName: map[string]*entry{}, byRoot: map[string][]*entry{}}
+	return c.space.Each(func(stream, record []byte) error {
+		name, record := plugs.CutSized(record)
+		root, record := plugs.CutSized(record)
+		e := &entry{stream: string(stream)}
+		if json.Unmarshal(record, e) != nil {
+			return plugs.ErrBadRecord
+		}
+		e.Name, e.Root = string(name), string(root)
+		if c.byRoot[e.Root] = append(c.byRoot[e.Root], e); e.Lost {
+			c.unnamed = append(c.unnamed, e)
+		} else {
+			c.byName[e.Name] = e
+		}
 		return nil
 	})
 }
 
-// put records that the entry's stream is now the file of that name.
-func (c *catalog) put(e *entry, name string) error {
+func (c *catalog) add(name, format string, changed time.Time) (*entry, error) {
+	e := &entry{Root: rootOf(name), Format: format, Since: changed.UnixNano(), stream: rand.Text()}
+	c.byRoot[e.Root] = append(c.byRoot[e.Root], e)
+	return e, c.name(e, name)
+}
+
+// name records that the entry's stream is now the file of that name. One that had the name is kept, as it
+// may turn up under another.
+func (c *catalog) name(e *entry, name string) error {
 	var writes plugs.Writes
-	if c.byName[e.name] == e {
-		delete(c.byName, e.name)
-		writes.Delete(c.space.Key([]byte(e.name)))
+	if other := c.byName[name]; other != nil && other != e {
+		other.Lost, other.lostAt, c.unnamed = true, time.Now(), append(c.unnamed, other)
+		writes.Set(c.key(other), other.record())
 	}
-	e.name, c.byName[name] = name, e
-	writes.Set(c.space.Key([]byte(name)), []byte(e.stream))
-	// No sync is needed: the first commit of the stream's progress comes later, and makes this safe too.
+	c.unlist(e)
+	e.Rotated = e.Rotated || e.Name != "" && e.Name != name
+	e.Name, e.Lost, c.byName[name] = name, false, e
+	writes.Set(c.key(e), e.record())
+	// No sync is needed: the next commit of any stream's progress comes later, and makes this safe too.
 	return c.space.Apply(&writes, false)
 }
 
-func (s *fileSource) bookmarkOf(e *entry) (mark bookmark, err error) {
-	switch {
-	case e.open != nil:
-		return bookmark{e.open.cursor, e.open.seen}, nil
-	case e.closed != nil:
-		return *e.closed, nil
-	}
-	if _, hint := s.intake.Progress(e.stream); len(hint) > 0 {
-		err = json.Unmarshal(hint, &mark)
-	}
-	return mark, err
+func (c *catalog) remove(e *entry) error {
+	c.unlist(e)
+	c.byRoot[e.Root] = slices.DeleteFunc(slices.Clone(c.byRoot[e.Root]), func(other *entry) bool { return other == e })
+	var writes plugs.Writes
+	writes.Delete(c.key(e))
+	return c.space.Apply(&writes, false)
 }
 
-// identify gives a file that was just opened its stream, and the place from which to read it.
-func (s *fileSource) identify(ctx context.Context, t *tracked) error {
-	if t.stream = t.name; !s.env.Durable {
-		return nil
+func (c *catalog) unlist(e *entry) {
+	if c.byName[e.Name] == e {
+		delete(c.byName, e.Name)
+	} else if e.Lost {
+		c.unnamed = slices.DeleteFunc(c.unnamed, func(other *entry) bool { return other == e })
 	}
-	if known := s.catalog.byName[t.name]; known != nil {
-		mark, err := s.bookmarkOf(known)
-		if err != nil {
-			return err
-		}
-		if mark.Read.matches(t.file) && (known.open == nil || mark.Read.Size > 0) {
-			return s.resume(t, known, mark)
-		}
-		if err := s.finishRotated(ctx, t, known, mark); err != nil {
-			return err
-		}
-	}
-	known, mark, err := s.findRenamed(t)
-	if err != nil {
-		return err
-	}
-	return s.resume(t, cmp.Or(known, &entry{stream: rand.Text()}), mark)
 }
 
-func (s *fileSource) resume(t *tracked, e *entry, mark bookmark) error {
-	if e.open != nil {
-		s.drop(e.open)
-	}
-	t.entry, t.stream, t.cursor, t.seen, e.open = e, e.stream, mark.cursor, mark.Read, t
-	if e.name == t.name {
-		return nil
-	}
-	return s.catalog.put(e, t.name)
-}
-
-// finishRotated looks beside a file that is no longer what it was for the one that is, and reads the rest of
-// that first.
-func (s *fileSource) finishRotated(ctx context.Context, current *tracked, known *entry, mark bookmark) error {
-	dir := filepath.Dir(current.path)
-	siblings, err := os.ReadDir(dir)
-	if err != nil {
-		return err
-	}
-	for _, sibling := range siblings {
-		path := filepath.Join(dir, sibling.Name())
-		info, err := os.Stat(path)
-		if err != nil || !info.Mode().IsRegular() || !isRotation(current.path, path) {
-			continue
-		}
-		if known.open != nil {
-			if !os.SameFile(known.open.info, info) {
-				continue
-			}
-			// Lines may have been added between its last reading and the rotation.
-			if err := s.catalog.put(known, s.name(path)); err != nil {
-				return err
-			}
-			return s.catchUp(ctx, known.open)
-		}
-		file, err := os.Open(path)
-		if err != nil {
-			continue
-		}
-		t := s.track(file, path, info)
-		if t.format = current.format; mark.Read.Size == 0 || !mark.Read.matches(file) {
-			t.close()
-			continue
-		}
-		s.open = append(s.open, t)
-		if err := s.resume(t, known, mark); err != nil {
-			return err
-		}
-		return s.catchUp(ctx, t)
-	}
-	if known.open != nil {
-		return s.catchUp(ctx, known.open)
-	}
-	s.env.Logger.Warn("the file was truncated or replaced, and is read from its start", "file", current.name)
-	return nil
-}
-
-// findRenamed looks for the stream that a file was under the name that it was rotated from.
-func (s *fileSource) findRenamed(t *tracked) (*entry, bookmark, error) {
-	for name, known := range s.catalog.byName {
-		if known.open != nil || !isRotation(name, t.name) {
-			continue
-		}
-		mark, err := s.bookmarkOf(known)
-		if err != nil {
-			return nil, mark, err
-		}
-		if mark.Read.Size > 0 && mark.Read.matches(t.file) && !s.stillHolds(name, mark) {
-			return known, mark, nil
-		}
-	}
-	return nil, bookmark{}, nil
-}
-
-func (s *fileSource) stillHolds(name string, mark bookmark) bool {
-	if !filepath.IsAbs(name) {
-		name = filepath.Join(s.env.Dir, name)
-	}
-	file, err := os.Open(name)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	return mark.Read.matches(file)
-}
-
-// isRotation reports whether a log could have been rotated from one name to the other: from app.log or
-// app.log.1 to app.log.2, or from app.log to app-2030-01-01.log. Files of other names are different files,
-// even if they start alike.
-func isRotation(from, to string) bool {
-	from = strings.TrimRight(from, "0123456789")
-	extension := filepath.Ext(from)
-	rest, ok := strings.CutPrefix(to, strings.TrimSuffix(from, extension))
-	return ok && to != from && rest != "" && strings.ContainsRune(".-_", rune(rest[0]))
-}
+func (c *catalog) key(e *entry) []byte { return c.space.Key([]byte(e.stream)) }

@@ -54,6 +54,9 @@ func (r *reading) skipToDocument() error {
 		if err != nil {
 			return err
 		}
+		if ahead[0] == byteOrderMark[0] {
+			ahead, _ = r.text.Peek(len(byteOrderMark)) // the next read meets any error again
+		}
 		skip := 1
 		switch c := ahead[0]; {
 		case c == '\n':

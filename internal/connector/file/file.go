@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -45,7 +44,7 @@ const (
 )
 
 type fileSourceSettings struct {
-	Path   string `toml:"path" required:"true" path:"true" doc:"A file, or a pattern with *, ** and ?. Matches are read in the order of their names, and those that end in .gz are unpacked."`
+	Path   string `toml:"path" required:"true" path:"true" doc:"A file, or a pattern with *, ** and ?. Matches are read in the order of their names, rotated logs oldest first, and those that end in .gz are unpacked."`
 	Format string `toml:"format" enum:"jsonl,lines,json" doc:"jsonl: a JSON value on each line. lines: any bytes. json: an array, or documents one after another. By default json for a .json file, and else jsonl."`
 	Follow bool   `toml:"follow" doc:"Keep reading as files grow, appear and are rotated. This makes the run durable."`
 }
@@ -69,11 +68,11 @@ func (s *fileSourceSettings) matches() ([]string, error) {
 		return []string{s.Path}, nil
 	}
 	dir, pattern := s.split()
-	names, err := doublestar.Glob(os.DirFS(dir), pattern, doublestar.WithFilesOnly(), doublestar.WithFailOnIOErrors())
+	names, err := doublestar.Glob(os.DirFS(dir), pattern, doublestar.WithFilesOnly(), doublestar.WithNoHidden(), doublestar.WithFailOnIOErrors())
 	for i := range names {
 		names[i] = filepath.Join(dir, names[i])
 	}
-	slices.Sort(names)
+	sortOldestFirst(names)
 	return names, err
 }
 

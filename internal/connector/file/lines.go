@@ -35,7 +35,7 @@ func (r *reading) nextLine(last bool) error {
 	if (r.Offset == 0 || r.format == formatJSONL) && bytes.HasPrefix(line, byteOrderMark) {
 		line, size = line[len(byteOrderMark):], size-len(byteOrderMark)
 	}
-	if r.format == formatLines || len(jsonscan.Trim(line)) > 0 {
+	if r.format == formatLines || size > len(line) || len(jsonscan.Trim(line)) > 0 {
 		if r.Position == 0 && r.format == formatJSONL && size == len(line) {
 			if line = bytes.Clone(line); r.isSpreadOut(line) {
 				return errors.New(`the JSON is spread over several lines, but the format jsonl has one value on each; set format = "json"`)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"strconv"
+	"sync"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -47,6 +48,8 @@ const (
 	excerptSize = 4 << 10
 )
 
+var texts = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, readSize) }}
+
 func newReading(intake connector.Intake, env connector.Env, name, format string) *reading {
 	r := &reading{intake: intake, limits: env.Limits, name: name, format: format}
 	r.template.SetField(plugs.KindSource, []byte(name))
@@ -67,12 +70,22 @@ func (r *reading) read(ctx context.Context, raw io.Reader, last bool) (err error
 		} else if err != nil {
 			return err
 		}
-		if _, err := io.CopyN(io.Discard, raw, r.Offset); err != nil {
+		if _, err := io.CopyN(io.Discard, raw, r.Offset); err == io.EOF { //nolint:errorlint // Readers return io.EOF itself.
+			return nil
+		} else if err != nil {
 			return err
 		}
 	}
-	r.text = bufio.NewReaderSize(raw, readSize)
-	defer func() { r.text, r.record = nil, nil }()
+	r.text = texts.Get().(*bufio.Reader)
+	r.text.Reset(raw)
+	defer func() {
+		// A read that was given up on may yet write to the buffer.
+		if ctx.Err() == nil {
+			r.text.Reset(nil)
+			texts.Put(r.text)
+		}
+		r.text, r.record = nil, nil
+	}()
 	if r.Offset == 0 {
 		if err := r.checkStart(); err != nil {
 			return err
@@ -85,8 +98,9 @@ func (r *reading) read(ctx context.Context, raw io.Reader, last bool) (err error
 	for err == nil {
 		err = next(last)
 		if r.batch != nil && (len(r.batch.Inputs) >= batchInputs || r.Offset-r.batchStart.Offset >= readSize) {
-			r.submit(ctx)
-			if err == nil {
+			// What was taken from a pipe cannot be read again, so a stop waits for the next read. Of packed
+			// data that could be far off.
+			if r.submit(ctx); err == nil && r.gzipped {
 				err = ctx.Err()
 			}
 		}
@@ -140,7 +154,7 @@ func (r *reading) add(body []byte, size int, end int64, line int) *connector.Inp
 
 // gather keeps a piece of a record that spans reads, as far as the size limit allows for it.
 func (r *reading) gather(piece []byte) {
-	if len(r.record) <= int(r.limits.MessageSize)+len(byteOrderMark)+len("\r") {
+	if len(r.record) <= max(int(r.limits.MessageSize), excerptSize)+len(byteOrderMark)+len("\r") {
 		r.record = append(r.record, piece...)
 	}
 }

@@ -5,40 +5,10 @@ import (
 	"errors"
 	"io"
 	"os"
-	"strings"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
 	"github.com/go-json-experiment/json"
 )
-
-// A fingerprint tells whether a file still starts with the bytes that were read from it. It goes by content,
-// as an inode is reused after a deletion and changes with each save of an editor.
-type fingerprint struct {
-	Size int64  `json:"size"`
-	Head uint64 `json:"head"` // hash of the first of those bytes
-	Tail uint64 `json:"tail"` // and of the last
-}
-
-const fingerprintSpan = 4096
-
-// takeFingerprint returns that of a file's first size bytes, and whether it has that many.
-func takeFingerprint(file io.ReaderAt, size int64) (fingerprint, bool) {
-	var buffer [fingerprintSpan]byte
-	span := buffer[:min(size, fingerprintSpan)]
-	hashAt := func(offset int64) (uint64, bool) {
-		n, _ := file.ReadAt(span, offset) // a short read says enough
-		return xxhash.Sum64(span), n == len(span)
-	}
-	head, _ := hashAt(0)
-	tail, whole := hashAt(size - int64(len(span)))
-	return fingerprint{size, head, tail}, whole
-}
-
-func (f fingerprint) matches(file io.ReaderAt) bool {
-	now, whole := takeFingerprint(file, f.Size)
-	return f.Size == 0 || whole && now == f
-}
 
 // A bookmark is where to go on with a file, and how to know that it is that file. It is a batch's hint.
 type bookmark struct {
@@ -69,7 +39,7 @@ func (s *fileSource) track(file *os.File, path string, info os.FileInfo) *tracke
 		reading: newReading(s.intake, s.env, s.name(path), s.formatOf(path)),
 		file:    file, path: path, info: info, follows: s.Follow, grew: time.Now(),
 	}
-	t.gzipped = strings.HasSuffix(strings.ToLower(path), ".gz")
+	t.gzipped = isGzip(path)
 	if s.env.Durable {
 		t.hint = func(start cursor) []byte {
 			hint, _ := json.Marshal(bookmark{start, t.seen}) // only numbers
@@ -85,14 +55,15 @@ func (t *tracked) readOn(ctx context.Context, last bool) error {
 	if err != nil {
 		return err
 	}
-	if !last && t.caught != nil && info.Size() == t.caught.Size() && info.ModTime().Equal(t.caught.ModTime()) {
+	if !last && isUnchanged(t.caught, info) {
 		return nil
 	}
 	if t.ctx, t.raw = ctx, t.Offset; t.gzipped {
 		t.raw = 0
 	}
 	t.caught = info
-	if err = t.read(ctx, t, last); !last && t.gzipped && (errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF)) {
+	// Only a packed file that is complete comes to a proper end.
+	if err = t.read(ctx, t, last || t.gzipped); !last && t.gzipped && errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil // it is still being written
 	}
 	return err
@@ -118,6 +89,10 @@ func (t *tracked) Read(buffer []byte) (int, error) {
 		return n, nil
 	}
 	return 0, err
+}
+
+func isUnchanged(was, is os.FileInfo) bool {
+	return was != nil && os.SameFile(was, is) && was.Size() == is.Size() && was.ModTime().Equal(is.ModTime())
 }
 
 func (t *tracked) isAtItsPath() bool {

@@ -1,0 +1,177 @@
+package crashtest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/pluglane/pluglane/internal/config"
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/connector/file"
+	"github.com/pluglane/pluglane/internal/engine"
+	"github.com/pluglane/pluglane/internal/layout"
+	"github.com/pluglane/pluglane/internal/steward"
+	"github.com/pluglane/pluglane/internal/store"
+	"github.com/pluglane/pluglane/runtime"
+)
+
+// A fault makes the operations of a simulated disk fail, from one of them on.
+type fault struct {
+	countdown atomic.Int64
+	err       error
+	spares    func(errorfs.Op) bool // these neither count nor fail
+	once      bool
+	struck    atomic.Bool
+	over      atomic.Bool
+}
+
+func (*fault) String() string { return "fault" }
+
+func (f *fault) MaybeError(op errorfs.Op) error {
+	if f.over.Load() {
+		select {} // the store was abandoned, and would go on retrying
+	}
+	if f.spares != nil && f.spares(op) {
+		return nil
+	}
+	if left := f.countdown.Add(-1); left > 0 || left < 0 && f.once {
+		return nil
+	}
+	f.struck.Store(true)
+	return f.err
+}
+
+// A machine runs a folder's file in this process, with the store on a simulated disk.
+type machine struct {
+	folder
+	disk *vfs.MemFS
+	wasm *runtime.Runtime
+}
+
+func newMachine(f folder) *machine {
+	m := &machine{f, vfs.NewCrashableMem(), must(runtime.New(runtime.Host{CacheDir: os.Getenv("CACHE")}))}
+	f.Cleanup(func() { m.wasm.Close() })
+	return m
+}
+
+func (m *machine) file() *config.File {
+	return must(config.Load(m.path("exchange.toml"), []connector.Kind{file.File}))
+}
+
+// run runs to the end of the input or to a failure, and fails the test if it does neither.
+func (m *machine) run(disk vfs.FS) error {
+	plan := must(engine.NewPlan(context.Background(), m.file(), m.wasm))
+	ended := make(chan error, 1)
+	go func() {
+		data, err := store.OpenOn(disk, "store")
+		if err != nil {
+			plan.Close()
+			ended <- err
+			return
+		}
+		host, err := engine.Start(context.Background(), plan, engine.Options{Store: data, Logger: slog.New(slog.DiscardHandler), Stderr: io.Discard})
+		if err == nil {
+			err = host.Wait()
+		}
+		ended <- errors.Join(err, data.Close())
+	}()
+	select {
+	case err := <-ended:
+		return err
+	case <-time.After(patience):
+		panic("the host hangs") // with the stack of every goroutine
+	}
+}
+
+func (m *machine) finish() result {
+	for range 2 {
+		m.check(m.run(m.disk))
+		time.Sleep(longestTimerMs * time.Millisecond)
+	}
+	data := must(store.OpenOn(m.disk, "store"))
+	defer data.Close()
+	list := func(op steward.Op) string {
+		var out bytes.Buffer
+		s := steward.Steward{Store: data, File: m.file()}
+		m.check(s.Do(m.Context(), steward.Request{Op: op, JSON: true}, &out, io.Discard))
+		return out.String()
+	}
+	return m.resultOf(list(steward.StateList), list(steward.DeadList))
+}
+
+// losePower keeps what was synced and a random part of the rest, of the store and of the output.
+func (m *machine) losePower(random *rand.Rand) {
+	m.disk = m.disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50 * random.IntN(3), RNG: rand.New(rand.NewPCG(random.Uint64(), 0))})
+	// A sink's stored mark is the last size of its file that is known to have been synced.
+	data := must(store.OpenOn(m.disk.CrashClone(vfs.CrashCloneCfg{}), "store"))
+	defer data.Close()
+	var synced int64
+	for route, sink := range map[string]string{"regions": "to", "payments": "destination.fired"} {
+		marks := layout.RouteIn(data, route).Rows(layout.SinkMark)
+		mark, found, err := marks.Get(marks.Key([]byte(sink)))
+		if m.check(err); found {
+			synced = max(synced, must(strconv.ParseInt(strings.Fields(string(mark))[0], 10, 64)))
+		}
+	}
+	if size := m.size("out.jsonl"); size > synced {
+		m.check(os.Truncate(m.path("out.jsonl"), synced+random.Int64N(size-synced+1)))
+	}
+}
+
+func TestDiskFaultsChangeNothing(t *testing.T) {
+	isRead := func(op errorfs.Op) bool { return op.Kind.ReadOrWrite() == errorfs.OpIsRead }
+	faults := map[string]func() *fault{
+		// From its first failure on nothing reaches the disk, so the disk is as it was at that moment.
+		"power loss":    func() *fault { return &fault{err: syscall.EIO} },
+		"full disk":     func() *fault { return &fault{err: syscall.ENOSPC, spares: isRead} },
+		"one I/O error": func() *fault { return &fault{err: syscall.EIO, once: true} },
+	}
+	for name, newFault := range faults {
+		t.Run(name, func(t *testing.T) {
+			random := rand.New(rand.NewPCG(*seed, uint64(len(name))))
+			struck, midway, rounds := 0, 0, 0
+			for ; struck < *crashes; rounds++ {
+				input := workload(random, 3000)
+				calm := newMachine(newFolder(t).with(input))
+				calm.setLanes(2)
+				want := calm.finish()
+				calm.mustBeFull(want)
+
+				m := newMachine(newFolder(t).with(input))
+				for running := true; running && struck < *crashes; {
+					m.setLanes(1 + random.IntN(8))
+					before, f := m.size("out.jsonl"), newFault()
+					f.countdown.Store(1 + random.Int64N(200))
+					err := m.run(errorfs.Wrap(m.disk, f))
+					f.over.Store(true)
+					if running = f.struck.Load(); err != nil && (!running || !strings.Contains(err.Error(), "the store store failed")) {
+						t.Fatalf("the error does not name the store: %v", err)
+					}
+					if running {
+						if struck++; m.size("out.jsonl") > before && m.size("out.jsonl") < calm.size("out.jsonl") {
+							midway++
+						}
+					}
+					m.losePower(random)
+				}
+				m.mustMatch(m.finish(), want)
+			}
+			if t.Logf("%d faults in %d rounds, %d of them while output was flowing", struck, rounds, midway); midway == 0 {
+				t.Error("no fault came in the middle of a run")
+			}
+		})
+	}
+}
