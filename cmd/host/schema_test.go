@@ -57,6 +57,9 @@ func TestSchemaAcceptsEveryFileOfTheCheckout(t *testing.T) {
 	checks := map[string]func(string) error{"exchange.toml": schemaCheck(t), "exchange.test.toml": schemaCheck(t, "--cases")}
 	checked := 0
 	err := filepath.WalkDir(testenv.Path(), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Name() == "testdata" {
+			return fs.SkipDir // tests fill in those files, or want them wrong
+		}
 		if err != nil || checks[entry.Name()] == nil {
 			return err
 		}

@@ -1,6 +1,8 @@
 package admin
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
+	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/internal/testenv"
 )
 
@@ -123,6 +126,35 @@ func TestReadinessEndsWithAStop(t *testing.T) {
 	ready, body := f.ask("/readyz")
 	if live, _ := f.ask("/healthz"); before != http.StatusOK || ready != http.StatusServiceUnavailable || live != http.StatusOK || !strings.Contains(body, "stopping") {
 		t.Errorf("%d, then %d and %d: %s", before, ready, live, body)
+	}
+}
+
+// unreachable is a source that never connects.
+type unreachable struct{ connector.SourceSettings }
+
+func (u unreachable) Open(connector.Env) (connector.Source, error) { return u, nil }
+func (unreachable) Close() error                                   { return nil }
+
+func (unreachable) Run(context.Context, connector.Intake) error { return errors.New("secret-refusal") }
+
+func TestSourceThatCannotConnectIsNotReady(t *testing.T) {
+	f := start(t, "", 1)
+	plan := loadPlan(t, fmt.Sprintf(testFile, "", 1))
+	from := plan.File.Routes["orders"].From
+	from.Settings = unreachable{from.Settings}
+	check(t, f.host.Reload(plan))
+	defer f.stop()
+	for len(f.host.Status()[0].Troubles) == 0 {
+		time.Sleep(time.Millisecond)
+	}
+	if status, body := f.ask("/readyz"); status != http.StatusServiceUnavailable || !strings.Contains(body, statusConnecting) || !strings.Contains(body, "secret-refusal") {
+		t.Errorf("%d: %s", status, body)
+	}
+	if _, body := f.ask("/status.json", func(r *http.Request) { r.Host = "example.com" }); strings.Contains(body, "secret") {
+		t.Error(body)
+	}
+	if _, body := f.ask("/metrics"); !strings.Contains(body, `pluglane_endpoint_failing{endpoint="from",route="orders"} 1`) {
+		t.Error(body)
 	}
 }
 

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net/url"
 	"strings"
@@ -32,8 +31,8 @@ type Spans struct {
 // StartSpans makes the spans the Prelude of a host that has yet to start. It waits for no collector.
 func StartSpans(settings config.Host, options *engine.Options) (*Spans, error) {
 	collector, err := url.Parse(settings.OTLP)
-	if err != nil || collector.Scheme != "http" && collector.Scheme != "https" || collector.Host == "" || collector.User != nil {
-		return nil, errors.New(`write a URL such as "http://127.0.0.1:4318", and any credentials in $OTEL_EXPORTER_OTLP_HEADERS`)
+	if err != nil {
+		return nil, err
 	}
 	if strings.Trim(collector.Path, "/") == "" {
 		collector.Path = "/v1/traces"

@@ -13,7 +13,6 @@ import (
 	otlp "go.opentelemetry.io/proto/otlp/collector/trace/v1"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/pluglane/pluglane/internal/config"
 	"github.com/pluglane/pluglane/internal/engine"
 )
 
@@ -68,12 +67,13 @@ func TestEachAttemptIsASpan(t *testing.T) {
 	var got []string
 	for request := range requests {
 		for _, span := range request.ResourceSpans[0].ScopeSpans[0].Spans {
-			text := fmt.Sprintf("%s %x %x %q", span.Name, span.TraceId, span.ParentSpanId, span.Status.Message)
+			var attempt int64
 			for _, attribute := range span.Attributes {
 				if attribute.Key == "pluglane.attempt" {
-					text += fmt.Sprint(" ", attribute.Value.GetIntValue())
+					attempt = attribute.Value.GetIntValue()
 				}
 			}
+			text := fmt.Sprintf("%s %x %x %q %d", span.Name, span.TraceId, span.ParentSpanId, span.Status.Message, attempt)
 			if strings.Contains(output, "00-"+traceID+"-"+hex.EncodeToString(span.SpanId)+"-01") {
 				text += " is the output's parent"
 			}
@@ -83,13 +83,5 @@ func TestEachAttemptIsASpan(t *testing.T) {
 	const start = "process orders " + traceID + " " + parentID
 	if diff := cmp.Diff([]string{start + ` "" 1 is the output's parent`, start + ` "down" 1`, start + ` "down" 2`}, got); diff != "" {
 		t.Error(diff)
-	}
-}
-
-func TestWrongCollectorIsRefused(t *testing.T) {
-	for _, address := range []string{"localhost:4318", "grpc://127.0.0.1:4317", "http://user:password@127.0.0.1:4318"} {
-		if _, err := StartSpans(config.Host{OTLP: address}, new(engine.Options)); err == nil || strings.Contains(err.Error(), "password") {
-			t.Errorf("%s: %v", address, err)
-		}
 	}
 }

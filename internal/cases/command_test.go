@@ -14,7 +14,7 @@ func TestCommand(t *testing.T) {
 		{ name = "good", input = { body = '{}', outcome = "failed" } },
 		{ name = "bad", input = { body = '{"account":"a"}' } },
 	]`)
-	wrong, _ := write(t, balanceFile, `case = { nmae = "x" }`)
+	wrong, _ := write(t, balanceFile, `case = { names = "x" }`)
 	for _, test := range []struct {
 		args   []string
 		status int
@@ -25,7 +25,7 @@ func TestCommand(t *testing.T) {
 		{[]string{casesPath, "--run", "^go"}, 0, "ok   good\n1 passed, 0 failed\n"},
 		{[]string{casesPath, "--run", "bad", "--trace"}, 1, `trace main key="a" attempt=1 handler.balance reject`},
 		{[]string{casesPath, "--run", "none"}, 2, "no case of"},
-		{[]string{wrong}, 2, `x.test.toml: case.nmae: unknown key; did you mean "name"?`},
+		{[]string{wrong}, 2, `x.test.toml: case.names: unknown key; did you mean "name"?`},
 		{[]string{filepath.Join(t.TempDir(), "y.toml")}, 2, "there is no file"},
 	} {
 		command := exec.Command(testenv.Host(t), append([]string{"test"}, test.args...)...)

@@ -97,8 +97,10 @@ func (d *driver) passUntil(done func() bool) error {
 		if err := d.settle(); err != nil || done() {
 			return err
 		}
-		if due, found := d.clock.next(); found {
-			d.clock.step(due)
+		due, found := d.clock.next()
+		if !found {
+			return errors.New("a message has no outcome, and waits for nothing")
 		}
+		d.clock.step(due)
 	}
 }

@@ -138,9 +138,15 @@ func variablesIn(content any) (names []string) {
 // loadUnderTest reads a file as a run does, but that a variable which is not set stands for its own name, so
 // that tests need no secrets.
 func loadUnderTest(path string, kinds []connector.Kind) (*config.File, error) {
-	content, _, err := settings.Open(path)
+	content, binder, err := settings.Open(path)
 	if err != nil {
 		return nil, err
+	}
+	// These play no part in a test, and a name would not pass for an address.
+	if host, ok := content["host"].(map[string]any); ok {
+		for _, key := range []string{"admin", "admin_token", "otlp"} {
+			delete(host, key)
+		}
 	}
 	var unset []string
 	for _, name := range variablesIn(content) {
@@ -152,5 +158,9 @@ func loadUnderTest(path string, kinds []connector.Kind) (*config.File, error) {
 			unset = append(unset, name)
 		}
 	}
-	return config.Load(path, declaredKinds(kinds, unset))
+	file, err := config.Read(path, content, binder, declaredKinds(kinds, unset))
+	if err != nil && len(unset) > 0 {
+		err = fmt.Errorf("%w\nthese variables are not set, so each stands for its name; the cases can give them values in [env]: %s", err, strings.Join(unset, ", "))
+	}
+	return file, err
 }

@@ -239,6 +239,7 @@ input[2]: expected dropped, but the outcome is delivered`},
 			input = [{ body = "a\nb", outcome = "failed", error = "newline" }, { body_base64 = "/wA=" }, { body = "${X}" }]
 			output = [{ body_base64 = "/wA=" }, { body = "${X}" }]`, ""},
 		{"replies, attributes, and variables that are not set", `
+			host = { admin = "${PLUGLANE_TEST_ADMIN}", otlp = "${PLUGLANE_TEST_OTLP}" }
 			[route.main]
 			from = { type = "http", listen = "${PLUGLANE_TEST_LISTEN}", path = "/{id}" }
 			key = "path.id"

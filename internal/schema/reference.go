@@ -2,6 +2,7 @@ package schema
 
 import (
 	"fmt"
+	"go/token"
 	"reflect"
 	"regexp"
 	"strings"
@@ -116,6 +117,9 @@ func (p *page) headingOf(table reflect.Type, field settings.Field, within sectio
 			s.heading = "`[[" + path + "]]`"
 		case s.rooted:
 			s.heading = "`[" + path + "]`"
+		case token.IsExported(table.Name()) && !strings.EqualFold(table.Name(), field.Name):
+			// Connectors share it, so it is not named after the first.
+			s.heading += " for a " + strings.ToLower(table.Name())
 		case p.taken[s.heading]:
 			s.heading += " of the " + within.heading
 		}

@@ -85,7 +85,7 @@ function heatMap({ rates, waiting, stuck }) {
   return [
     element("div", cells.length > 100 ? "lanes many" : "lanes", cells.map(cell => gauge("i", cell.stuck > 0 ? "stuck" : "", Math.sqrt(cell.rate / peak),
       `${cell.name}: ${perSecond(cell.rate)}, ${whole(cell.waiting)} waiting, ${plural(cell.stuck, "stuck key")}`))),
-    faint(`The busiest makes ${perSecond(peak)} attempts. A ring marks a stuck key.`),
+    faint(`Busiest: ${perSecond(peak)}. A ring marks a stuck key.`),
   ];
 }
 
