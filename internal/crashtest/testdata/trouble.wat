@@ -50,7 +50,9 @@
             (return (i32.const 2))))))
     (i32.const 0))
 
-  ;; Makes two of a message that has "split".
+  ;; Makes two of a message that has "split". If that is a digit, it is the second one's "fail".
   (func (export "split") (result i32)
     (if (call $has (i32.const 128) (i32.const 10)) (then (call $emit)))
+    (if (i32.eq (call $get (i32.const 128) (i32.const 10) (i32.const 3000) (i32.const 1)) (i32.const 1))
+      (then (call $set (i32.const 48) (i32.const 9) (i32.const 3000) (i32.const 1))))
     (i32.const 0)))

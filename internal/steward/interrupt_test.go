@@ -1,0 +1,149 @@
+package steward
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pluglane/pluglane/internal/config"
+	"github.com/pluglane/pluglane/internal/layout"
+	"github.com/pluglane/pluglane/internal/store"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+var errCrash = errors.New("crash")
+
+// A doomed store takes only so many more writes.
+type doomed struct {
+	plugs.Store
+	left    int
+	largest int
+}
+
+func (d *doomed) Apply(writes *plugs.Writes, sync bool) error {
+	if d.left--; d.left < 0 {
+		return errCrash
+	}
+	d.largest = max(d.largest, writes.Size())
+	return d.Store.Apply(writes, sync)
+}
+
+func check(t *testing.T, err error) {
+	if t.Helper(); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newSteward(t *testing.T) *Steward {
+	data, err := store.OpenMemory()
+	check(t, err)
+	t.Cleanup(func() { data.Close() })
+	return &Steward{Store: data, Program: "host", File: &config.File{Path: "my file.toml"}}
+}
+
+// filled returns a store that takes several batches to move, with these names.
+func filled(t *testing.T, routeName, module, sink string) *Steward {
+	s := newSteward(t)
+	route := s.route(routeName)
+	var writes plugs.Writes
+	for n := range uint64(100) {
+		cell := layout.Cell{Module: module, Key: fmt.Append(nil, n), Name: bytes.Repeat([]byte{0xff}, 1000)}
+		(&Value{routeName, cell, make([]byte, 2000), time.UnixMilli(1)}).put(&writes)
+		writes.Set(route.Rows(layout.Timer).Key(cell.Append(nil)), layout.Number(n))
+		writes.Set(route.Rows(layout.TimerOrder).Key(layout.Number(n), cell.Append(nil)))
+		writes.Set(route.Of(layout.Outbox, sink).Key(layout.Number(n)), make([]byte, 4000))
+	}
+	writes.Set(route.Rows(layout.Known).Key([]byte(module)))
+	writes.Set(route.Rows(layout.OutboxNext).Key([]byte(sink)), layout.Number(100))
+	writes.Set(route.Rows(layout.Dead).Key([]byte("1")), (&layout.Letter{Stage: module, Timer: "t"}).Record())
+	writes.Set(route.Rows(layout.Replay).Key([]byte("2")), (&layout.Letter{Stage: layout.StageSink, Sink: sink}).Record())
+	check(t, s.Store.Apply(&writes, false))
+	return s
+}
+
+func export(t *testing.T, s *Steward) (whole, rows string) {
+	t.Helper()
+	var out strings.Builder
+	check(t, s.Do(t.Context(), Request{Op: StateExport}, &out, io.Discard))
+	_, rows, _ = strings.Cut(out.String(), "\n")
+	return out.String(), rows
+}
+
+// interrupt has a command crash after one write, then after two, and so on until it gets through.
+func interrupt(t *testing.T, fresh func() *Steward, command func(*Steward) error, after func(s *Steward, crashed bool)) {
+	for writes := 1; ; writes++ {
+		s := fresh()
+		d := &doomed{Store: s.Store, left: writes}
+		s.Store = d
+		err := command(s)
+		s.Store = d.Store
+		if after(s, errors.Is(err, errCrash)); errors.Is(err, errCrash) {
+			continue
+		}
+		if check(t, err); writes < 3 || d.largest > batchSize+10_000 {
+			t.Fatalf("it took %d writes, of up to %d bytes", writes, d.largest)
+		}
+		return
+	}
+}
+
+func TestInterruptedRenameIsFinished(t *testing.T) {
+	for _, c := range []struct {
+		Rename
+		route, module, sink string
+	}{
+		{Rename{Of: OfRoute, From: "r", To: "r2"}, "r2", "m", "to"},
+		{Rename{Of: OfModule, From: "m", To: "m2"}, "r", "m2", "to"},
+		{Rename{Of: OfSink, From: "to", To: "destination.d"}, "r", "m", "destination.d"},
+	} {
+		_, want := export(t, filled(t, c.route, c.module, c.sink))
+		fresh := func() *Steward { return filled(t, "r", "m", "to") }
+		interrupt(t, fresh, func(s *Steward) error { return s.Rename(c.Rename) }, func(s *Steward, _ bool) {
+			if _, got := export(t, s); got != want {
+				t.Fatalf("the %s is not renamed whole", c.Of)
+			}
+		})
+	}
+}
+
+func TestRenameOverwritesNothing(t *testing.T) {
+	s := filled(t, "r", "m", "to")
+	var writes plugs.Writes
+	(&Value{Route: "r2", Cell: layout.Cell{Module: "m"}}).put(&writes)
+	(&Value{Route: "r", Cell: layout.Cell{Module: "m2"}}).put(&writes)
+	check(t, s.Store.Apply(&writes, false))
+	for want, rename := range map[string]Rename{
+		"host state delete r2 --all -f 'my file.toml'": {Of: OfRoute, From: "r", To: "r2"},
+		"host state delete r m2 --all":                 {Of: OfModule, From: "m", To: "m2"},
+		`no stored module "x"`:                         {Of: OfModule, From: "x", To: "y"},
+		`no route can be called "a b"`:                 {Of: OfRoute, From: "r", To: "a b"},
+		"the same":                                     {Of: OfRoute, From: "r", To: "r"},
+	} {
+		if err := s.Rename(rename); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestInterruptedImportIsRefusedUntilItIsRepeated(t *testing.T) {
+	text, want := export(t, filled(t, "r", "m", "to"))
+	backup, err := ReadBackup("backup", strings.NewReader(text))
+	check(t, err)
+	fresh := func() *Steward { return filled(t, "other", "m", "to") }
+	interrupt(t, fresh, func(s *Steward) error { return s.Restore(backup, true) }, func(s *Steward, crashed bool) {
+		if crashed {
+			if err := s.Vet(slog.New(slog.DiscardHandler), false); err == nil || !strings.Contains(err.Error(), "was interrupted") {
+				t.Fatalf("a host would start: %v", err)
+			}
+			check(t, s.Restore(backup, false))
+		}
+		if _, got := export(t, s); got != want {
+			t.Fatal("the store is not that of the backup")
+		}
+	})
+}
