@@ -33,10 +33,10 @@ var sampleLines = map[string]string{
 
 func TestExamples(t *testing.T) {
 	files, err := filepath.Glob(testenv.Path("plugins", "examples", "*", "exchange.toml"))
-	// An example that is a service has a test of its own.
+	// An example that is a whole job has a test of its own.
 	files = slices.DeleteFunc(files, func(file string) bool {
 		tests, _ := filepath.Glob(filepath.Join(filepath.Dir(file), "*_test.go"))
-		return len(tests) > 0
+		return len(tests) > 0 || strings.Contains(file, "rabbitmq") // with the connector's tests, which have the broker
 	})
 	if err != nil || len(files) != len(sampleLines) {
 		t.Fatalf("found %d examples, and lines for %d (%v)", len(files), len(sampleLines), err)

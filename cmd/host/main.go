@@ -19,7 +19,7 @@ var program = strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe")
 // version is set by the release build.
 var version string
 
-func main() {
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   program,
 		Short: "Run message pipelines whose stages are sandboxed Wasm modules",
@@ -36,8 +36,11 @@ func main() {
 	root.AddCommand(runCommand(), checkCommand(), inspectCommand(), newCommand(), versionCommand())
 	root.AddCommand(authorCommands()...)
 	root.AddCommand(storeCommands()...)
+	return root
+}
 
-	err := root.Execute()
+func main() {
+	err := rootCommand().Execute()
 	if err == nil {
 		return
 	}

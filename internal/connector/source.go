@@ -24,6 +24,7 @@ type Traits struct {
 	Replies    bool   // senders can be given the output, so the route needs no sink
 	Redelivers bool   // what is left at a stop comes again, or its sender is told
 	Unfeedable bool   // no sink may feed it, even without a cycle
+	Immutable  bool   // a position of a stream never holds another message
 	Sharded    bool   // a stateful route runs as shards of it, which hold its state and dead letters
 	Sole       string // if set, no two routes may have a source with the same value
 }
@@ -118,6 +119,13 @@ type Receipt interface {
 	Record(input int, result *Result, writes *plugs.Writes) (told bool)
 	// Settle is called once that write is safe. It is the time to acknowledge or to reply.
 	Settle(input int, result *Result)
+}
+
+// A Collector is a Receipt that takes the replies as they are made, so that no Result holds copies of them.
+type Collector interface {
+	// Collect is called within the attempt, by many lanes at once, and keeps nothing of the message. The
+	// input may yet fail.
+	Collect(input int, reply *plugs.Message)
 }
 
 // A Result is how an input ended. It is valid only during the call, but for Replies and what they hold.

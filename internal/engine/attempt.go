@@ -218,6 +218,8 @@ func (a *attempt) deriveID(sort byte, n int) []byte {
 			a.seed = j.timer.Append(binary.AppendUvarint(append(a.seed, 't'), j.timer.due))
 		case len(j.message.ID()) > 0:
 			a.seed = append(append(a.seed, 'i'), j.message.ID()...)
+		case j.origin.stream != "" && j.origin.feed.immutable:
+			a.seed = append(binary.AppendUvarint(append(a.seed, 'o'), j.arrived.To), j.origin.stream...)
 		case j.origin.stream != "":
 			// With the body, as another run may read other content at the same position.
 			body := sha256.Sum256(j.arrived.Message.Body())

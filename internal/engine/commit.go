@@ -183,7 +183,13 @@ func (g *group) recordPart(end *ending) {
 func (g *group) store() error {
 	r := g.route
 	var kept []*parcel
-	adopted := false
+	var adopted []*parcel
+	// An adopted sink may point into its parcels until the write is made.
+	defer func() {
+		for _, p := range adopted {
+			p.discard(r)
+		}
+	}()
 	// A refusal adds the parcel of its dead letter to the list.
 	for len(g.parcels) > 0 {
 		p := g.parcels[0]
@@ -191,18 +197,17 @@ func (g *group) store() error {
 			p.to.outlet.record(&g.writes, p)
 			kept = append(kept, p)
 		} else {
-			adopted = true
+			adopted = append(adopted, p)
 			g.breakOn(g.sendAdopted(p))
 		}
 	}
-	if g.parcels = kept; g.broken != nil || g.writes.Len() == 0 && !adopted {
+	if g.parcels = kept; g.broken != nil || g.writes.Len() == 0 && len(adopted) == 0 {
 		return nil
 	}
 	return r.space.Apply(&g.writes, true)
 }
 
 func (g *group) sendAdopted(p *parcel) (err error) {
-	defer p.discard(g.route)
 	defer g.charge(g.route)
 	g.arena.Reset()
 	if g.outputs, err = p.unpack(g.outputs[:0], &g.arena); err == nil {

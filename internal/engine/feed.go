@@ -14,6 +14,7 @@ import (
 type feed struct {
 	route      *route
 	redelivers bool
+	immutable  bool
 	trusted    bool // its messages have passed the size limit once, and built-ins may have grown them since
 	unsettled  atomic.Int64
 

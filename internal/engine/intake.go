@@ -69,6 +69,7 @@ func (f *feed) admit(ctx context.Context, source *connector.Batch, p *program) *
 		feed: f, name: source.Origin, stream: source.Stream, progress: r.streams.begin(source),
 		receipt: source.Receipt, wantsReplies: source.WantsReplies, admitted: r.clock.Now(),
 	}
+	o.collector, _ = source.Receipt.(connector.Collector)
 	b.jobs = slices.Grow(b.jobs, len(source.Inputs))
 	for i := range source.Inputs {
 		input := &source.Inputs[i]

@@ -53,6 +53,7 @@ type origin struct {
 	progress     *progress // of the stream, in a durable run
 	receipt      connector.Receipt
 	wantsReplies bool
+	collector    connector.Collector // the receipt, if it is one
 	admitted     time.Time
 }
 

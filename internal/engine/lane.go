@@ -67,7 +67,7 @@ func (l *lane) bind() error {
 			if to = l.program.destinations[string(name)]; to == nil {
 				return fmt.Errorf("the route has no destination %.80q; %s", name, settings.Suggest(fmt.Sprintf("%.80s", name), l.program.destinationNames))
 			}
-		} else if to == nil && !l.program.Traits().Replies {
+		} else if to == nil && !l.program.replies {
 			return fmt.Errorf("the message names no destination, and the route has no `to`")
 		}
 		if l.bound = append(l.bound, to); to == nil {
@@ -77,13 +77,21 @@ func (l *lane) bind() error {
 			message.SetID(l.deriveID(0, i))
 		}
 		if l.repliesWith(message) {
-			l.replies = append(l.replies, message.Clone())
+			l.reply(message)
 		}
 		if err := to.admit(message); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (l *lane) reply(message *plugs.Message) {
+	if collector := l.job.origin.collector; collector != nil {
+		collector.Collect(l.job.index, message)
+	} else {
+		l.replies = append(l.replies, message.Clone())
+	}
 }
 
 func (l *lane) repliesWith(message *plugs.Message) bool {
@@ -97,7 +105,7 @@ func (l *lane) commit() {
 		if message := &l.messages[i]; to != nil {
 			l.slot.output(to, l.job.key, message)
 		} else if l.repliesWith(message) {
-			l.replies = append(l.replies, message.Clone())
+			l.reply(message)
 		}
 	}
 	l.state.commit(l.slot)
@@ -105,7 +113,7 @@ func (l *lane) commit() {
 	end := ending{job: l.job, outcome: l.Outcome()}
 	if l.stale {
 		end = skip(l.job)
-	} else if l.job.origin.wantsReplies {
+	} else if l.job.origin.wantsReplies && (l.replies != nil || l.remembered > 0) {
 		end.result = &connector.Result{Outcome: end.outcome, Replies: l.replies}
 		if l.remembered > 0 {
 			end.result.RememberedUntil = l.Now().Add(l.remembered)

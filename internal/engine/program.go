@@ -22,6 +22,7 @@ type program struct {
 	file       *config.File
 	limits     *plugs.Limits
 	defaultKey []byte
+	replies    bool                                           // the source takes what has no sink
 	checkKey   func(key []byte, message *plugs.Message) error // of a shard
 
 	preparation, stages []stage
@@ -72,6 +73,7 @@ func (r *route) newProgram(plan *Plan, routes map[string]*route) (p *program, er
 	}
 	p = &program{
 		Route: file.Routes[r.name], plan: plan, file: file, limits: &file.Limits,
+		replies: file.Routes[r.name].Traits().Replies,
 		windows: map[string]*window.Window{}, stateTTLs: map[string]time.Duration{},
 		sinks: map[string]*destination{}, destinations: map[string]*destination{},
 	}

@@ -166,7 +166,8 @@ func (r *route) outlet(name string) *outlet {
 func (r *route) feedFrom(source connector.Source, settings connector.SourceSettings) {
 	f := &feed{route: r, source: source}
 	if source != nil {
-		f.name, f.redelivers = settings.String(), settings.Traits().Redelivers
+		traits := settings.Traits()
+		f.name, f.redelivers, f.immutable = settings.String(), traits.Redelivers, traits.Immutable
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

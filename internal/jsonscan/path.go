@@ -125,7 +125,7 @@ func AppendQuoted(dst, text []byte) ([]byte, error) {
 
 // OneLine compacts valid JSON in place if it holds a line break.
 func OneLine(doc jsontext.Value) []byte {
-	if bytes.ContainsAny(doc, "\r\n") {
+	if bytes.IndexByte(doc, '\n') >= 0 || bytes.IndexByte(doc, '\r') >= 0 {
 		_ = doc.Compact() // it fails only on what is not JSON
 	}
 	return doc
