@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -16,12 +15,12 @@ import (
 	"github.com/pluglane/pluglane/plugs"
 )
 
-// An answer is a response, or what one line of a request is told. A line's body is a JSON object or empty.
+// An answer is a response, or what one line of a request is told.
 type answer struct {
 	line, status int
 	outcome      string   // empty if no message had one
 	header       []string // names and values by turns
-	body         []byte
+	body         []byte   // of a line, a JSON object or empty
 }
 
 // A reply is the answers to one request.
@@ -67,7 +66,8 @@ var failureStatus = [...]int{
 	connector.Exhausted: http.StatusInternalServerError,
 }
 
-func (q *request) answerTo(result *connector.Result) answer {
+// answerTo is given what the collector has for a line.
+func (q *request) answerTo(result *connector.Result, collected []byte) answer {
 	a, outputs := answer{status: http.StatusOK}, result.Replies
 	switch failure := result.Failure; {
 	case failure != nil:
@@ -76,16 +76,15 @@ func (q *request) answerTo(result *connector.Result) answer {
 			reason, _, _ = strings.Cut(reason, "\n") // a trap's stack is not for callers
 		}
 		a = *problem{reason, failure.Stage, failure.Attempts}.answer(failureStatus[failure.Cause])
+	case collected != nil:
+		return answer{status: http.StatusOK, outcome: result.Outcome.String(), body: collected}
 	case len(outputs) == 0 || !q.setup.ReplyOutputs:
 		a.status = http.StatusNoContent
-	case q.isLines && q.overflows():
-		a.body = q.omission()
-	case q.isLines:
-		const opening, closing = `{"outputs":[`, "]}"
-		a.body = append(appendValues(append(q.memory.Take(len(opening)+sizeOf(outputs)+len(closing)), opening...), outputs, ','), closing...)
 	case len(outputs) > 1:
 		a.header = []string{"Content-Type", ndjsonType}
-		a.body = append(appendValues(make([]byte, 0, sizeOf(outputs)), outputs, '\n'), '\n')
+		for i := range outputs {
+			a.body = append(append(a.body, valueOf(&outputs[i])...), '\n')
+		}
 	default:
 		a.body, a.header = outputs[0].Body(), make([]string, 0, 4)
 		eachHeader(&outputs[0], q.isNews, func(name, value string) {
@@ -95,6 +94,7 @@ func (q *request) answerTo(result *connector.Result) answer {
 		})
 	}
 	a.outcome = result.Outcome.String()
+	q.charge(len(a.body))
 	return a
 }
 
@@ -102,42 +102,6 @@ func (q *request) answerTo(result *connector.Result) answer {
 func (q *request) isNews(name string, value []byte) bool {
 	sent, found := q.whole.Header(name)
 	return !found || !bytes.Equal(sent, value)
-}
-
-// overflows reports whether the lines of one request have brought as much output as may be held for it.
-func (q *request) overflows() bool { return q.replyBytes >= int(q.setup.Buffer) }
-
-func (q *request) omission() []byte {
-	return fmt.Appendf(nil, `{"omitted":"the outputs of this request are more than %s (buffer)"}`, q.setup.Buffer)
-}
-
-func sizeOf(outputs []plugs.Message) (size int) {
-	for i := range outputs {
-		size += len(outputs[i].Body()) + 1
-	}
-	return size
-}
-
-func appendValues(dst []byte, outputs []plugs.Message, separator byte) []byte {
-	for i := range outputs {
-		if i > 0 {
-			dst = append(dst, separator)
-		}
-		dst = appendValue(dst, &outputs[i])
-	}
-	return dst
-}
-
-func (a *answer) appendLine(dst []byte) []byte {
-	dst = strconv.AppendInt(append(dst, `{"line":`...), int64(a.line), 10)
-	dst = strconv.AppendInt(append(dst, `,"status":`...), int64(a.status), 10)
-	if a.outcome != "" {
-		dst = append(append(append(dst, `,"outcome":"`...), a.outcome...), '"')
-	}
-	if len(a.body) == 0 {
-		return append(dst, "}\n"...)
-	}
-	return append(append(append(dst, ','), bytes.TrimSpace(a.body[1:])...), '\n')
 }
 
 // appendRecord appends the stored form: the line (4 bytes), the status (2), and then, each after its length,

@@ -1,6 +1,7 @@
 package http
 
 import (
+	"bytes"
 	"encoding/base64"
 	"net/http"
 	"strings"
@@ -86,16 +87,17 @@ func validHeader(name, value string) bool {
 	return httpguts.ValidHeaderFieldName(name) && httpguts.ValidHeaderFieldValue(value)
 }
 
-// appendValue appends a body as JSON on one line: JSON as it is, text as a string, other bytes in base64.
-func appendValue(dst []byte, message *plugs.Message) []byte {
+// valueOf returns a body as JSON on one line: JSON as it is, text as a string, other bytes in base64.
+func valueOf(message *plugs.Message) []byte {
 	body := message.Body()
 	if holdsJSON(*message) {
-		start := len(dst)
-		dst = append(dst, jsonscan.Trim(body)...)
-		return append(dst[:start], jsonscan.OneLine(dst[start:])...)
+		if body = jsonscan.Trim(body); bytes.IndexByte(body, '\n') < 0 && bytes.IndexByte(body, '\r') < 0 {
+			return body
+		}
+		return jsonscan.OneLine(bytes.Clone(body))
 	}
-	if quoted, err := jsonscan.AppendQuoted(dst, body); err == nil {
+	if quoted, err := jsonscan.AppendQuoted(nil, body); err == nil {
 		return quoted
 	}
-	return append(base64.StdEncoding.AppendEncode(append(dst, `{"base64":"`...), body), `"}`...)
+	return append(base64.StdEncoding.AppendEncode([]byte(`{"base64":"`), body), `"}`...)
 }

@@ -1,6 +1,9 @@
 package http
 
-import "sync"
+import (
+	"runtime"
+	"sync"
+)
 
 // A queue hands requests to one goroutine, which takes all that have gathered. The source's buffer bounds it.
 type queue struct {
@@ -39,6 +42,7 @@ func (q *queue) drain(stop <-chan struct{}, take func([]*request)) (left []*requ
 			left, q.requests, q.closed = q.requests, nil, true
 			return left
 		}
+		runtime.Gosched() // more gathers meanwhile, and the lanes are woken once for all of it
 		q.mu.Lock()
 		taken, q.requests = q.requests, taken[:0]
 		q.mu.Unlock()

@@ -15,7 +15,6 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/pluglane/pluglane/exchange"
 	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/internal/jsonscan"
 	"github.com/pluglane/pluglane/plugs"
@@ -23,7 +22,6 @@ import (
 
 const (
 	mostLabels = 100 // headers and query parameters together
-	mostLines  = 10_000
 	// About what a request, and each of its messages, takes in memory besides its own bytes.
 	requestOverhead, messageOverhead = 1024, 512
 )
@@ -133,23 +131,24 @@ var errNoRoom, errTooLarge = errors.New("no room"), errors.New("too large")
 // readBody reads up to most bytes. It takes memory as they arrive, so that a client which announces a large
 // body and sends none keeps nobody out.
 func (q *request) readBody(from io.Reader, most int) error {
-	const first = 16 << 10
 	var body []byte
 	for {
 		if len(body) == cap(body) {
-			size := min(max(4*len(body), first), most+1)
-			if !q.source.buffer.TryAcquire(exchange.Load{Bytes: size - len(body)}) {
+			size := min(max(4*len(body), smallestBlock), most+1)
+			if !q.tryCharge(roomFor(size) - len(body)) {
 				return errNoRoom
 			}
-			q.charged += size - len(body)
-			body = append(make([]byte, 0, size), body...)
+			grown := append(takeBlock(size), body...)
+			returnBlock(body)
+			body = grown
 		}
 		n, err := from.Read(body[len(body):cap(body)])
 		switch body = body[:len(body)+n]; {
 		case len(body) > most:
 			return errTooLarge
 		case err == io.EOF:
-			q.whole.SetBody(body)
+			q.block = body
+			q.whole.SetBody(slices.Clip(body))
 			return nil
 		case err != nil:
 			return err
@@ -157,51 +156,11 @@ func (q *request) readBody(from io.Reader, most int) error {
 	}
 }
 
-// lines yields the lines that are not blank, with their numbers.
-func (q *request) lines(yield func(number int, line []byte) bool) {
-	number := 0
-	for line := range bytes.Lines(bytes.TrimPrefix(q.whole.Body(), []byte("\uFEFF"))) {
-		number++
-		if line = jsonscan.Trim(line); len(line) > 0 && !yield(number, line) {
-			return
-		}
-	}
-}
-
-func (q *request) checkLines() *answer {
-	count, head := 0, q.whole.Size()-len(q.whole.Body())
-	for range q.lines {
-		if count++; count > mostLines {
-			return refusal(http.StatusRequestEntityTooLarge, "a request may have %d lines; send the rest in another", mostLines)
-		}
-	}
-	switch {
-	case count == 0:
-		return refusal(http.StatusBadRequest, "the body has no lines")
-	case count*head > int(q.setup.Buffer):
-		return refusal(http.StatusRequestEntityTooLarge, "each line gets the request's headers, and together those are more than %s (buffer)", q.setup.Buffer)
-	case !q.source.buffer.TryAcquire(exchange.Load{Bytes: count * (head + messageOverhead)}):
-		return full
-	}
-	q.charged += count * (head + messageOverhead)
-	q.answers, q.batch.Inputs = make([]answer, 0, count), slices.Grow(q.batch.Inputs, count)
-	return nil
-}
-
 // split makes the request's messages. It makes the same ones from a stored request.
 func (q *request) split() {
 	q.batch.Origin, q.batch.Receipt, q.batch.WantsReplies = q.setup.origin, q, true
 	if q.isLines {
-		for number, line := range q.lines {
-			input := q.addInput()
-			input.Line = number
-			input.Message.SetBody(line)
-			input.Message.SetID(q.idOf(number))
-			if err := input.Message.Decode(); err != nil {
-				input.Fault = fmt.Errorf("the line is %w", err)
-			}
-			q.answers = append(q.answers, answer{line: number})
-		}
+		q.splitLines()
 	} else {
 		input := q.addInput()
 		input.Fault = decode(&input.Message)

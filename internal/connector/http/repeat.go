@@ -90,12 +90,11 @@ func (q *request) answerToRepeat(line int) answer {
 			return *keyReused
 		case a.read(first) != nil:
 			return *broken
-		case q.isLines && q.overflows() && len(a.body) > 0:
-			a.body = q.omission()
 		case q.acceptance == nil && q.source.buffer.Full() && len(record) > q.charged:
 			return *full // small repeats must not each hold a large reply
+		case q.isLines:
+			a.body = q.collector.keep(a.body)
 		default:
-			q.replyBytes += len(record)
 			q.charge(len(record))
 		}
 	}

@@ -19,11 +19,12 @@ type request struct {
 	batch   *connector.Batch // until it is submitted
 	memory  plugs.Arena      // the batch's own is reused as soon as a message is parked
 	reply
-	only        [1]answer // spares a single message's answer an allocation
-	replyBytes  int
-	fingerprint []byte // nil unless its first replies are to be kept
-	claimed     bool   // the fingerprint is stored under the key of a request of lines
-	*acceptance        // nil if its caller waits
+	only        [1]answer  // spares a single message's answer an allocation
+	collector   *collector // of a request of lines
+	block       []byte     // that holds the body
+	fingerprint []byte     // nil unless its first replies are to be kept
+	claimed     bool       // the fingerprint is stored under the key of a request of lines
+	*acceptance            // nil if its caller waits
 
 	unrecorded, unsettled int
 	left                  bool // the host stopped before some of it
@@ -46,10 +47,22 @@ func (q *request) charge(bytes int) {
 	q.source.buffer.Add(exchange.Load{Bytes: bytes})
 }
 
-func (q *request) letGo() {
-	if q.holders.Add(-1) == 0 {
-		q.source.buffer.Release(exchange.Load{Bytes: q.charged})
+func (q *request) tryCharge(bytes int) bool {
+	room := q.source.buffer.TryAcquire(exchange.Load{Bytes: bytes})
+	if room {
+		q.charged += bytes
 	}
+	return room
+}
+
+func (q *request) letGo() {
+	if q.holders.Add(-1) > 0 {
+		return
+	}
+	if returnBlock(q.block); q.collector != nil {
+		q.collector.free()
+	}
+	q.source.buffer.Release(exchange.Load{Bytes: q.charged})
 }
 
 // Record makes an input's answer, and stores it with the outcome if it will be asked for again. A duplicate
@@ -59,9 +72,7 @@ func (q *request) Record(input int, result *connector.Result, writes *plugs.Writ
 		return false
 	}
 	a := &q.answers[input]
-	a.set(q.answerTo(result))
-	q.replyBytes += len(a.body)
-	q.charge(len(a.body))
+	a.set(q.answerTo(result, a.body))
 	if q.fingerprint != nil && !result.RememberedUntil.IsZero() {
 		q.keepFirst(writes, a, result.RememberedUntil)
 	}

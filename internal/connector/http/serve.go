@@ -261,25 +261,3 @@ func (c *call) begin(status int) {
 	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(c.timeout)) // it fails only on a closed connection
 	c.w.WriteHeader(status)
 }
-
-// sendLines writes one line for each answer, a piece at a time.
-func (c *call) sendLines(answers []answer) {
-	const piece = 32 << 10
-	status := http.StatusOK
-	for i := range answers {
-		if answers[i].status >= http.StatusBadRequest {
-			status = http.StatusMultiStatus
-		}
-	}
-	c.w.Header().Set("Content-Type", ndjsonType)
-	c.begin(status)
-	text := make([]byte, 0, min(piece+piece/8, 512*len(answers)))
-	for i := range answers {
-		if text = answers[i].appendLine(text); len(text) >= piece || i == len(answers)-1 {
-			if _, err := c.w.Write(text); err != nil {
-				return
-			}
-			text = text[:0]
-		}
-	}
-}

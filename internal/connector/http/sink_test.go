@@ -82,7 +82,7 @@ func (r *receiver) await(count int) []received {
 func TestEverythingArrivesAfterTheSinkWasDown(t *testing.T) {
 	var up atomic.Bool
 	var ids sync.Map
-	receiver := receive(t, func(w http.ResponseWriter, got received) {
+	receiver := receive(t, func(_ http.ResponseWriter, got received) {
 		id := got.header.Get(idempotencyHeader)
 		if first, _ := ids.LoadOrStore(got.body, id); first != id || id == "" {
 			t.Errorf("%s came with the ids %q and %q", got.body, first, id)

@@ -36,6 +36,7 @@ type sourceSettings struct {
 	host    string // in its usual spelling; empty for every interface
 	port    uint16
 	pattern pattern
+	claim   string // the same for sources that would take the same requests
 }
 
 func (s *sourceSettings) Validate() (err error) {
@@ -46,6 +47,7 @@ func (s *sourceSettings) Validate() (err error) {
 	}
 	s.host, s.port = usualHost(host), uint16(number)
 	s.pattern, err = parsePattern(s.Path)
+	s.claim = "http " + s.address() + s.pattern.shape()
 	if slices.ContainsFunc(s.Tokens, badToken) {
 		err = errors.Join(err, errBadToken)
 	}
@@ -80,7 +82,7 @@ func (s *sourceSettings) scheme() string {
 func (s *sourceSettings) String() string { return s.scheme() + "://" + s.Listen + s.Path }
 
 func (s *sourceSettings) Traits() connector.Traits {
-	return connector.Traits{Replies: true, Redelivers: true, Sole: "http " + s.address() + s.pattern.shape()}
+	return connector.Traits{Replies: true, Redelivers: true, Sole: s.claim}
 }
 
 func (s *sourceSettings) FedBy(settings connector.SinkSettings) bool {
