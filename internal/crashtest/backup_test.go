@@ -24,7 +24,7 @@ func TestExportOfABusyHostRestoresEverything(t *testing.T) {
 	// The first key to fail stalls, with its later messages, so the host is in the middle for good.
 	busy.edit(`delay = "1ms"`, `delay = "1h"`)
 	p := busy.start("run")
-	busy.awaitLines("out.jsonl", 1)
+	busy.awaitOutput(1)
 	busy.ok("state", "export", "backup")
 	_, stderr := busy.host(2, "state", "import", "backup")
 	busy.contains(stderr, "the host is running", "--values")
@@ -140,7 +140,7 @@ func TestReloadRefusesARename(t *testing.T) {
 	f := newLedger(t)
 	f.pay(1, "ann", 5)
 	p := f.serve()
-	f.awaitLines("out.jsonl", 1)
+	f.awaitOutput(1)
 	f.edit("route.pay", "route.payments")
 	f.check(p.Process.Signal(syscall.SIGHUP))
 	f.await("the refusal", func() bool { return strings.Contains(p.stderr.String(), "host state rename route pay payments") })
@@ -149,7 +149,7 @@ func TestReloadRefusesARename(t *testing.T) {
 		f.contains(stderr, "stop")
 	}
 	f.pay(2, "ann", 5)
-	f.awaitLines("out.jsonl", 2)
+	f.awaitOutput(2)
 	f.mustHaveBalance("ann", 10)
 	f.stop(p)
 }

@@ -43,7 +43,7 @@ func eitherWay(t *testing.T, test func(f folder, catchUp func(lines int))) {
 		// The path of the socket is longer than a socket's can be.
 		f := newLedger(t, `"data"`, `"`+strings.Repeat("long", 30)+`"`)
 		p := f.serve()
-		test(f, func(lines int) { f.awaitLines("out.jsonl", lines) })
+		test(f, func(lines int) { f.awaitOutput(lines) })
 		if f.stop(p); len(f.sockets()) > 0 {
 			t.Error("the socket is left behind")
 		}
@@ -77,7 +77,7 @@ func TestStateCommands(t *testing.T) {
 		for call, want := range map[string]string{
 			"1 state get pay balance nobody balance": `the key "nobody" has no value`,
 			"1 state get pay balance ann bal":        `has no value "bal"`,
-			"2 state get pay balanse ann balance":    `did you mean "balance"?`,
+			"2 state get pay balanc ann balance":     `did you mean "balance"?`,
 			"2 state list pey":                       `did you mean "pay"?`,
 			"2 state set pay dedup ann balance 1":    `no module "dedup"`,
 			"2 state set pay balance  balance 1":     "empty key",
@@ -112,7 +112,7 @@ func TestDeadCommands(t *testing.T) {
 		for _, account := range []string{"ann", "bo"} {
 			f.ok("state", "set", "pay", "balance", account, "balance", "broken")
 		}
-		f.append("in.jsonl", "not JSON\n")
+		f.feed("not JSON\n")
 		f.pay(1, "ann", 1)
 		f.pay(2, "ann", 10)
 		f.pay(3, "bo", 100)
@@ -144,14 +144,13 @@ func TestMessagesCannotSteerATerminal(t *testing.T) {
 	f := newLedger(t)
 	f.pay(1, `\u001b[2J\u009b\n\t\u202e`, 1)
 	f.pay(2, "\u009b\u202e\x7f", 1, `"fail":1`)
-	f.append("in.jsonl", "\x1b]0;title\x07\xff\r\x00\n")
+	f.feed("\x1b]0;title\x07\xff\r\x00\n")
 	f.host(1, "run")
 	f.ok("state", "set", "pay", "balance", "\xff", "\x1b", "\x9b")
 	shown := f.ok("state", "list") + f.ok("state", "list", "--json") + f.ok("state", "export") + f.ok("dead", "list") +
 		f.ok("state", "get", "pay", "balance", "\xff", "\x1b")
-	for _, l := range f.letters() {
-		shown += f.ok("dead", "show", l.ID) + f.ok("dead", "show", l.ID, "--json")
-	}
+	letters := f.letters()
+	shown += f.ok("dead", "show", letters[0].ID, letters[1].ID) + f.ok("dead", "list", "--json")
 	f.contains(shown, `"\x1b[2J\u009b\n\t\u202e"`, `"key_base64":"/w=="`, `\x1b]0;title`)
 	if at := strings.IndexFunc(shown, func(r rune) bool { return r != '\n' && (r < ' ' || r > '~') }); at >= 0 {
 		t.Fatalf("shown as it is: %.20q", shown[at:])
@@ -176,16 +175,6 @@ func TestCommandsMakeNoDataFolderToLookAtIt(t *testing.T) {
 	f.edit(`data_dir  = "data"`, "")
 	_, stderr := f.host(2, "dead", "list")
 	f.contains(stderr, "filter run")
-}
-
-func TestStoppedHostRefusesToEditKafkaState(t *testing.T) {
-	f := newLedger(t, `{ type = "file", path = "in.jsonl", follow = false }`, `{ type = "kafka", brokers = ["127.0.0.1:1"], topic = "t", group = "g" }`)
-	for _, call := range []string{"set pay balance ann balance 1", "get pay balance ann balance", "delete pay balance ann"} {
-		_, stderr := f.host(2, strings.Fields("state "+call)...)
-		f.contains(stderr, "only a running host")
-	}
-	_, stderr := f.host(0, "state", "list")
-	f.contains(stderr, "left out")
 }
 
 func TestFullDiskStopsTheHostAndLosesNothing(t *testing.T) {

@@ -126,7 +126,7 @@ func (m *machine) losePower(random *rand.Rand) {
 			synced = max(synced, must(strconv.ParseInt(strings.Fields(string(mark))[0], 10, 64)))
 		}
 	}
-	if size := m.size("out.jsonl"); size > synced {
+	if size := m.outputSize(); size > synced {
 		m.check(os.Truncate(m.path("out.jsonl"), synced+random.Int64N(size-synced+1)))
 	}
 }
@@ -153,7 +153,7 @@ func TestDiskFaultsChangeNothing(t *testing.T) {
 				m := newMachine(newFolder(t).with(input))
 				for running := true; running && struck < *crashes; {
 					m.setLanes(1 + random.IntN(8))
-					before, f := m.size("out.jsonl"), newFault()
+					before, f := m.outputSize(), newFault()
 					f.countdown.Store(1 + random.Int64N(200))
 					err := m.run(errorfs.Wrap(m.disk, f))
 					f.over.Store(true)
@@ -161,7 +161,7 @@ func TestDiskFaultsChangeNothing(t *testing.T) {
 						t.Fatalf("the error does not name the store: %v", err)
 					}
 					if running {
-						if struck++; m.size("out.jsonl") > before && m.size("out.jsonl") < calm.size("out.jsonl") {
+						if struck++; m.outputSize() > before && m.outputSize() < calm.outputSize() {
 							midway++
 						}
 					}

@@ -19,11 +19,11 @@ func makeFixture(t *testing.T, dir string) {
 	f := newLedger(t, "[route.pay]", "[module.split]\npath = '${TROUBLE}'\nexport = 'split'\n\n[dedup]\nmemory = '1B'\n\n[route.pay]\nprepare = ['split']")
 	f.pay(1, "ann", 1, `"timer":"timer.far"`, `"delay":"876000h"`)
 	f.pay(2, "bo", 20, `"fail":1`)
-	f.append("in.jsonl", "not JSON\n")
+	f.feed("not JSON\n")
 	f.host(1, "run")
 
 	// Of this one's two parts, the first is finished but not delivered, and the second is parked.
-	f.append("in.jsonl", `{"account":"cy","amount":300,"split":1}`+"\n")
+	f.feed(`{"account":"cy","amount":300,"split":1}` + "\n")
 	f.edit("attempts = 1", "attempts = 2")
 	f.strand()
 	f.ok("dead", "replay", "--all")

@@ -61,8 +61,8 @@ func (f folder) check(err error) {
 
 func (f folder) write(name, text string) { f.check(os.WriteFile(f.path(name), []byte(text), 0o666)) }
 
-func (f folder) append(name, text string) {
-	file := must(os.OpenFile(f.path(name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666))
+func (f folder) feed(text string) {
+	file := must(os.OpenFile(f.path("in.jsonl"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666))
 	must(file.WriteString(text))
 	f.check(file.Close())
 }
@@ -89,9 +89,9 @@ func (f folder) await(what string, condition func() bool) {
 	}
 }
 
-func (f folder) awaitLines(name string, count int) {
+func (f folder) awaitOutput(lines int) {
 	f.Helper()
-	f.await("lines in "+name, func() bool { return strings.Count(f.read(name), "\n") >= count })
+	f.await("output", func() bool { return strings.Count(f.read("out.jsonl"), "\n") >= lines })
 }
 
 // A process is a run of the binary.

@@ -22,8 +22,8 @@ func (f folder) finish() result {
 	return f.resultOf(f.ok("state", "list", "--json"), f.ok("dead", "list", "--json"))
 }
 
-func (f folder) size(name string) int64 {
-	info, err := os.Stat(f.path(name))
+func (f folder) outputSize() int64 {
+	info, err := os.Stat(f.path("out.jsonl"))
 	if err != nil {
 		return 0
 	}
@@ -43,7 +43,7 @@ func TestKillsChangeNothing(t *testing.T) {
 		f := newFolder(t).with(input)
 		for running := true; running && kills < *crashes; {
 			f.setLanes(1 + random.IntN(8))
-			began, before := time.Now(), f.size("out.jsonl")
+			began, before := time.Now(), f.outputSize()
 			// Most kills come while output is flowing, however slow the machine. The others hit the start,
 			// which recovers from the kill before.
 			delay, flowing := time.Duration(random.Int64N(int64(15*time.Millisecond))), random.IntN(4) > 0
@@ -51,12 +51,12 @@ func TestKillsChangeNothing(t *testing.T) {
 				delay *= 4
 			}
 			p := f.start("run", "--quiet")
-			for flowing && f.size("out.jsonl") == before && !p.hasEnded() && time.Since(began) < patience {
+			for flowing && f.outputSize() == before && !p.hasEnded() && time.Since(began) < patience {
 				time.Sleep(200 * time.Microsecond)
 			}
 			time.Sleep(delay)
 			if running = p.signal(syscall.SIGKILL) < 0; running {
-				if kills++; f.size("out.jsonl") > before && f.size("out.jsonl") < calm.size("out.jsonl") {
+				if kills++; f.outputSize() > before && f.outputSize() < calm.outputSize() {
 					midway++
 				}
 			}
@@ -114,7 +114,7 @@ func (f folder) mend() { f.edit("# mended", "config = { mended = true }") }
 
 // pay appends a payment, with any further members.
 func (f folder) pay(id int, account string, amount int, members ...string) {
-	f.append("in.jsonl", fmt.Sprintf(`{"id":%d,"account":"%s","amount":%d%s}`+"\n", id, account, amount, strings.Join(append([]string{""}, members...), ",")))
+	f.feed(fmt.Sprintf(`{"id":%d,"account":"%s","amount":%d%s}`+"\n", id, account, amount, strings.Join(append([]string{""}, members...), ",")))
 }
 
 func (f folder) mustHaveBalance(account string, want int) {
@@ -133,7 +133,7 @@ func TestParkedMessageIsHandledAfterAKill(t *testing.T) {
 	}
 	f.pay(11, "parked", 1000)
 	p := f.start("run")
-	f.awaitLines("out.jsonl", 9)
+	f.awaitOutput(9)
 	p.signal(syscall.SIGKILL)
 	before := f.read("out.jsonl")
 

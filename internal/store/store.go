@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -41,10 +42,12 @@ func OpenMemory() (*Store, error) { return OpenOn(vfs.NewMem(), "store") }
 func OpenOn(files vfs.FS, dir string) (*Store, error) {
 	s := &Store{name: dir, broken: make(chan struct{})}
 	options := &pebble.Options{
-		FS:                          files,
-		FormatMajorVersion:          pebble.FormatTableFormatV6,
-		CacheSize:                   48 << 20,
-		MemTableSize:                16 << 20,
+		FS:                 files,
+		FormatMajorVersion: pebble.FormatTableFormatV6,
+		CacheSize:          48 << 20,
+		MemTableSize:       16 << 20,
+		// So that the marks that have expired also leave the disk of a quiet host.
+		FlushDelayDeleteRange:       10 * time.Second,
 		MemTableStopWritesThreshold: 3,
 		L0StopWritesThreshold:       64,
 	}

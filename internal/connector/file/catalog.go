@@ -32,12 +32,20 @@ type entry struct {
 	Rotated bool  `json:"rotated,omitzero"`
 	// Copy knows the file once it is a packed or a shorter copy of the one that the bookmark knows.
 	Copy *fingerprint `json:"copy,omitzero"`
+	// End spares unpacking a file only to learn that all of it is finished.
+	End packedEnd `json:"end,omitzero"`
 
 	stream string
 	lostAt time.Time
 	// Once this run has had the file open, it knows better than the store how far it was read.
 	open   *tracked
 	closed *bookmark
+}
+
+// A packedEnd says that a packed file of that size ends at that position.
+type packedEnd struct {
+	Size     int64  `json:"size"`
+	Position uint64 `json:"position"`
 }
 
 // Names of files need not be UTF-8, which JSON cannot hold. So a row is ‹Name›, ‹Root› and then the rest.
@@ -84,6 +92,12 @@ func (c *catalog) name(e *entry, name string) error {
 	e.Name, e.Lost, c.byName[name] = name, false, e
 	writes.Set(c.key(e), e.record())
 	// No sync is needed: the next commit of any stream's progress comes later, and makes this safe too.
+	return c.space.Apply(&writes, false)
+}
+
+func (c *catalog) save(e *entry) error {
+	var writes plugs.Writes
+	writes.Set(c.key(e), e.record())
 	return c.space.Apply(&writes, false)
 }
 

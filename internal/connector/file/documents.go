@@ -35,6 +35,10 @@ func (r *reading) nextDocument(last bool) error {
 			body = r.record
 		}
 	}
+	if lines == 0 && bytes.IndexByte(body, '\r') >= 0 {
+		// Sinks know a body of several lines by its newlines.
+		body = bytes.ReplaceAll(body, []byte("\r"), []byte("\n"))
+	}
 	r.add(body, length, r.Offset+int64(length), r.Line+1)
 	r.Offset, r.Line = r.Offset+int64(length), r.Line+lines
 	return nil

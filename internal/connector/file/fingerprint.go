@@ -39,8 +39,12 @@ func (f fingerprint) matches(file io.ReaderAt) bool {
 
 // matchesCopy also takes a file that starts alike and ends early, as a log may grow after it was copied.
 func (f fingerprint) matchesCopy(file io.ReaderAt) bool {
+	// The end of a packed file is far off, so its start is looked at first.
+	if start, _ := takeFingerprint(file, min(f.Size, fingerprintSpan)); f.Size == 0 || start.Head != f.Head {
+		return false
+	}
 	now, whole := takeFingerprint(file, f.Size)
-	return f.Size > 0 && now.Head == f.Head && (!whole || now == f)
+	return !whole || now == f
 }
 
 func (f fingerprint) matchesFile(path string) bool {

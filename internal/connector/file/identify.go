@@ -115,7 +115,7 @@ func (s *fileSource) visitRotated(ctx context.Context, path string) error {
 		return nil
 	}
 	e.Rotated = true
-	return s.catalog.name(e, e.Name)
+	return s.catalog.save(e)
 }
 
 // chase looks for a file that has left its name, beside that name, and reads the rest of it.

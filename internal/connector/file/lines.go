@@ -36,8 +36,11 @@ func (r *reading) nextLine(last bool) error {
 		line, size = line[len(byteOrderMark):], size-len(byteOrderMark)
 	}
 	if r.format == formatLines || size > len(line) || len(jsonscan.Trim(line)) > 0 {
-		if r.Position == 0 && r.format == formatJSONL && size == len(line) {
-			if line = bytes.Clone(line); r.isSpreadOut(line) {
+		if r.Position == 0 && r.format == formatJSONL {
+			if endsInReturns(line) {
+				return errors.New("the lines end in a carriage return alone; save the file with LF or CRLF")
+			}
+			if line = bytes.Clone(line); size == len(line) && r.isSpreadOut(line) {
 				return errors.New(`the JSON is spread over several lines, but the format jsonl has one value on each; set format = "json"`)
 			}
 		}
@@ -60,6 +63,16 @@ func lineEnding(piece []byte, before byte) int {
 		return 2
 	}
 	return 1
+}
+
+// endsInReturns reports whether what was taken for one line is several records.
+func endsInReturns(line []byte) bool {
+	first, _, several := bytes.Cut(jsonscan.Trim(line), []byte("\r"))
+	if several {
+		_, err := jsonscan.Check(first, nil)
+		several = err == nil
+	}
+	return several
 }
 
 // isSpreadOut reports whether the first record only makes sense together with the next line, unless that

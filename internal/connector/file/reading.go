@@ -133,7 +133,7 @@ func (r *reading) checkStart() error {
 
 // add makes an input of a record of the given size, which ends at offset end and starts on that line. It is
 // called before the cursor moves past the record. Of one that is too large, body is only the start.
-func (r *reading) add(body []byte, size int, end int64, line int) *connector.Input {
+func (r *reading) add(body []byte, size int, end int64, line int) {
 	if r.batch == nil {
 		r.batch, r.batchStart = r.intake.NewBatch(), r.cursor
 	}
@@ -149,7 +149,6 @@ func (r *reading) add(body []byte, size int, end int64, line int) *connector.Inp
 	if r.format != formatLines && input.Fault == nil {
 		input.Fault = input.Message.Decode()
 	}
-	return input
 }
 
 // gather keeps a piece of a record that spans reads, as far as the size limit allows for it.

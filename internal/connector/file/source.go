@@ -179,6 +179,13 @@ func (s *fileSource) begin(ctx context.Context, t *tracked) error {
 		s.drop(slices.MinFunc(s.open, func(a, b *tracked) int { return a.grew.Compare(b.grew) }))
 	}
 	s.open = append(s.open, t)
+	if t.gzipped && t.entry != nil && t.entry.End.Size == t.info.Size() {
+		if finished, _ := s.intake.Progress(t.stream); finished >= t.entry.End.Position {
+			t.caught = t.info
+			s.drop(t)
+			return nil
+		}
+	}
 	return s.catchUp(ctx, t)
 }
 
@@ -186,6 +193,10 @@ func (s *fileSource) begin(ctx context.Context, t *tracked) error {
 func (s *fileSource) catchUp(ctx context.Context, t *tracked) error {
 	last := !s.Follow || time.Since(t.grew) > rotationGrace && (t.entry.Rotated || !t.isAtItsPath())
 	err := t.readOn(ctx, last)
+	if t.unpacked && t.entry != nil {
+		t.entry.End, last = packedEnd{t.raw, t.Position}, true
+		err = s.catalog.save(t.entry)
+	}
 	if errors.Is(err, errReplaced) {
 		// It is visited afresh, which also looks for a copy that holds the rest of what it was.
 		err, last, t.caught = nil, true, nil

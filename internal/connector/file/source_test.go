@@ -39,6 +39,16 @@ func TestResume(t *testing.T) {
 	}
 }
 
+func TestResumeInAPackedFileThatGrew(t *testing.T) {
+	r := newRig(t, "path = 'in.gz'")
+	for _, line := range []string{"1\n", "", "2\n"} {
+		r.append("in.gz", pack(line))
+		r.check(r.run())
+		r.check(r.run())
+	}
+	r.expect("1\n2\n")
+}
+
 func TestResumeAfterALastLineWithNoEnd(t *testing.T) {
 	r := newRig(t, "path = 'in'")
 	r.write("in", "1\n2")

@@ -57,25 +57,27 @@ func TestSplitting(t *testing.T) {
 		want         []string // line:body, with ! for a failure
 		err          string
 	}{
-		"CRLF":                 {"jsonl", "1\r\n2\r\n", []string{"1:1", "2:2"}, ""},
-		"CRLF across reads":    {"jsonl", atBufferEnd + "\r\n2", []string{"1:" + atBufferEnd, "2:2"}, ""},
-		"joined with BOMs":     {"jsonl", "\ufeff1\n\ufeff2\n", []string{"1:1", "2:2"}, ""},
-		"blank lines":          {"jsonl", "\n1\n \t\r\n\n2", []string{"2:1", "5:2"}, ""},
-		"a bad line":           {"jsonl", "1\n{\"a\":\n3\n", []string{"1:1", `2:!{"a":`, "3:3"}, ""},
-		"a bad first line":     {"jsonl", "{\"a\":\n{\"b\":2}\n", []string{`1:!{"a":`, `2:{"b":2}`}, ""},
-		"a long line":          {"jsonl", long + "\n2\n", []string{"1:" + long, "2:2"}, ""},
-		"only a BOM":           {"jsonl", "\ufeff", nil, ""},
-		"pretty-printed":       {"jsonl", "{\n  \"a\": 1\n}\n", nil, `set format = "json"`},
-		"a pretty array":       {"jsonl", "[\r\n{\"a\": 1},\r\n{\"a\": 2}\r\n]\r\n", nil, `set format = "json"`},
-		"UTF-16":               {"jsonl", "\xff\xfe1\x00\n\x00", nil, "UTF-16"},
-		"UTF-16 with no BOM":   {"json", "\x00[\x001\x00]", nil, "UTF-16"},
-		"gzip by another name": {"lines", "\x1f\x8b\x08\x00", nil, "gzip"},
-		"any bytes":            {"lines", "\ufeffa\r\n\n\xff\x00\rb", []string{"1:a", "2:", "3:\xff\x00\rb"}, ""},
-		"an array":             {"json", "\ufeff[\r\n 1, {\"a\":\r\n[\"]\\\"\"]},\r\n\"x\"]\r\n", []string{"2:1", "2:{\"a\":\r\n[\"]\\\"\"]}", `4:"x"`}, ""},
-		"documents":            {"json", "{}{\"a\":1}\n\ntrue 5", []string{"1:{}", `1:{"a":1}`, "3:true", "3:5"}, ""},
-		"a bad element":        {"json", "[1,\n{a},\n3]", []string{"1:1", "2:!{a}", "3:3"}, ""},
-		"a long element":       {"json", "[" + long + ",2]", []string{"1:" + long, "1:2"}, ""},
-		"an array cut short":   {"json", "[1,2,", []string{"1:1", "1:2"}, "cut short"},
+		"CRLF":                   {"jsonl", "1\r\n2\r\n", []string{"1:1", "2:2"}, ""},
+		"CRLF across reads":      {"jsonl", atBufferEnd + "\r\n2", []string{"1:" + atBufferEnd, "2:2"}, ""},
+		"joined with BOMs":       {"jsonl", "\ufeff1\n\ufeff2\n", []string{"1:1", "2:2"}, ""},
+		"blank lines":            {"jsonl", "\n1\n \t\r\n\n2", []string{"2:1", "5:2"}, ""},
+		"a bad line":             {"jsonl", "1\n{\"a\":\n3\n", []string{"1:1", `2:!{"a":`, "3:3"}, ""},
+		"a bad first line":       {"jsonl", "{\"a\":\n{\"b\":2}\n", []string{`1:!{"a":`, `2:{"b":2}`}, ""},
+		"a long line":            {"jsonl", long + "\n2\n", []string{"1:" + long, "2:2"}, ""},
+		"CR alone":               {"jsonl", "1\r2\r", nil, "carriage return"},
+		"CR alone in a document": {"json", "[{\r}\r]", []string{"1:{\n}"}, ""},
+		"only a BOM":             {"jsonl", "\ufeff", nil, ""},
+		"pretty-printed":         {"jsonl", "{\n  \"a\": 1\n}\n", nil, `set format = "json"`},
+		"a pretty array":         {"jsonl", "[\r\n{\"a\": 1},\r\n{\"a\": 2}\r\n]\r\n", nil, `set format = "json"`},
+		"UTF-16":                 {"jsonl", "\xff\xfe1\x00\n\x00", nil, "UTF-16"},
+		"UTF-16 with no BOM":     {"json", "\x00[\x001\x00]", nil, "UTF-16"},
+		"gzip by another name":   {"lines", "\x1f\x8b\x08\x00", nil, "gzip"},
+		"any bytes":              {"lines", "\ufeffa\r\n\n\xff\x00\rb", []string{"1:a", "2:", "3:\xff\x00\rb"}, ""},
+		"an array":               {"json", "\ufeff[\r\n 1, {\"a\":\r\n[\"]\\\"\"]},\r\n\"x\"]\r\n", []string{"2:1", "2:{\"a\":\r\n[\"]\\\"\"]}", `4:"x"`}, ""},
+		"documents":              {"json", "{}{\"a\":1}\n\ntrue 5", []string{"1:{}", `1:{"a":1}`, "3:true", "3:5"}, ""},
+		"a bad element":          {"json", "[1,\n{a},\n3]", []string{"1:1", "2:!{a}", "3:3"}, ""},
+		"a long element":         {"json", "[" + long + ",2]", []string{"1:" + long, "1:2"}, ""},
+		"an array cut short":     {"json", "[1,2,", []string{"1:1", "1:2"}, "cut short"},
 	} {
 		records, err := split(c.format, plugs.MiB, strings.NewReader(c.text))
 		var got []string
@@ -136,7 +138,7 @@ func FuzzSplitting(f *testing.F) {
 				end = r.to
 			}
 			if want, known := simplySplit(format, text); known && !slices.EqualFunc(whole, want, func(r record, body string) bool {
-				return r.body == body || len(body) > limit && r.failed
+				return r.body == body || format == formatJSON && r.body == strings.ReplaceAll(body, "\r", "\n") || len(body) > limit && r.failed
 			}) {
 				t.Fatalf("%s: got %v, want %q", format, whole, want)
 			}

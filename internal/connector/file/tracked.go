@@ -26,10 +26,11 @@ type tracked struct {
 	seen  fingerprint
 	grew  time.Time
 
-	follows bool
-	caught  os.FileInfo // as it was when it was last read to its end
-	raw     int64       // the offset in the file
-	ctx     context.Context
+	follows  bool
+	unpacked bool        // to its end, by the last reading
+	caught   os.FileInfo // as it was when it was last read to its end
+	raw      int64       // the offset in the file
+	ctx      context.Context
 }
 
 var errReplaced = errors.New("the file was truncated or replaced")
@@ -63,7 +64,8 @@ func (t *tracked) readOn(ctx context.Context, last bool) error {
 	}
 	t.caught = info
 	// Only a packed file that is complete comes to a proper end.
-	if err = t.read(ctx, t, last || t.gzipped); !last && t.gzipped && errors.Is(err, io.ErrUnexpectedEOF) {
+	err = t.read(ctx, t, last || t.gzipped)
+	if t.unpacked = t.gzipped && err == nil && t.raw > 0; !last && t.gzipped && errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil // it is still being written
 	}
 	return err
