@@ -17,7 +17,7 @@ type Shard struct {
 	Check func(key []byte, arrived *plugs.Message) error
 	// Adopt may return a sink to stand in for one of the route's. The committer itself sends to that one,
 	// just before the Apply with sync, so that both can be one transaction; nothing is stored for it.
-	// An error from its Send fails the copy.
+	// The outputs' bytes stay valid until that Apply returns. An error from its Send fails the copy.
 	Adopt func(settings SinkSettings) Sink
 	// Rekey, if set, has the copy stop after prepare, key and id, and send each message there as if to
 	// an adopted sink. Only its failures are counted; the rest are when they come back with Input.Key.

@@ -3,14 +3,17 @@ package engine
 import (
 	"context"
 	"errors"
+	"io"
 	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/pluglane/pluglane/exchange"
 	"github.com/pluglane/pluglane/internal/config"
 	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/internal/layout"
+	"github.com/pluglane/pluglane/plugs"
 )
 
 // RunShard runs a copy of the route, with the shard's own store and source, until ctx ends or it fails.
@@ -30,6 +33,12 @@ func (f *feed) RunShard(ctx context.Context, shard connector.Shard) error {
 	delete(parent.shards, r)
 	parent.shareMemory()
 	parent.mu.Unlock()
+	// A reload would close the modules, of which a lane may yet need its first instance.
+	for _, module := range r.program.Load().plan.Modules {
+		if plug, holds := module.NewPlug().(io.Closer); holds {
+			defer plug.Close()
+		}
+	}
 	parent.host.programs.Unlock()
 	r.finish()
 	if err := context.Cause(r.broken); !errors.Is(err, context.Canceled) {
@@ -60,12 +69,27 @@ func (r *route) addShard(shard *route) error {
 	return nil
 }
 
-// shareMemory divides the route's memory for state among the shards that keep any. The caller holds mu.
+// shareMemory divides the route's memory among its shards. Those that only rekey keep no state, and do not
+// count. The caller holds mu.
 func (r *route) shareMemory() {
 	stateful := slices.DeleteFunc(slices.Collect(maps.Keys(r.shards)), (*route).rekeys)
-	for _, shard := range stateful {
+	for shard := range r.shards {
 		shard.siblings.Store(int64(len(stateful)))
+		shard.setBudgets(shard.program.Load().Queue)
 	}
+}
+
+// setBudgets bounds what may wait. Shards share a few times the route's own bounds, as each makes its own
+// commits, and a small queue makes them small.
+func (r *route) setBudgets(queue config.Queue) {
+	const fullQueues = 3
+	part := func(messages int, size plugs.Size) exchange.Load {
+		share := func(whole plugs.Size) int { return int(min(whole, max(1, fullQueues*r.share(whole)))) }
+		return exchange.Load{Count: share(plugs.Size(messages)), Bytes: share(size)}
+	}
+	r.queued.SetLimit(part(queue.Messages, queue.Size))
+	r.undelivered.SetLimit(part(queue.Messages, queue.Size))
+	r.parked.SetLimit(part(queue.ParkedMessages, queue.ParkedSize))
 }
 
 // copies returns the route and its shards.

@@ -56,12 +56,12 @@ func newBroker(t *testing.T) *broker {
 
 func newFake(t *testing.T, client []kgo.Opt, options ...kfake.Opt) *broker {
 	options = append(options, kfake.NumBrokers(1), kfake.GroupMinSessionTimeout(500*time.Millisecond), kfake.DataDir(t.TempDir()))
-	cluster := must(kfake.NewCluster(options...))
+	cluster := connectortest.Must(kfake.NewCluster(options...))
 	t.Cleanup(func() { cluster.Close() })
 	b := connect(t, cluster.ListenAddrs()[0], client...)
 	b.restart = func() {
 		cluster.Close()
-		cluster = must(kfake.NewCluster(append(options, kfake.Ports(int(netip.MustParseAddrPort(b.address).Port())))...))
+		cluster = connectortest.Must(kfake.NewCluster(append(options, kfake.Ports(int(netip.MustParseAddrPort(b.address).Port())))...))
 	}
 	return b
 }
@@ -72,14 +72,6 @@ func connect(t *testing.T, address string, options ...kgo.Opt) *broker {
 	b.client = b.dial(kgo.ProducerLinger(0), kgo.ProducerBatchMaxBytes(1<<20))
 	b.admin = kadm.NewClient(b.client)
 	return b
-}
-
-// must is for what a test needs before it can begin.
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 func (b *broker) check(err error) {
@@ -103,7 +95,7 @@ func service(t *testing.T, stdin io.Reader, args ...string) string {
 }
 
 func (b *broker) dial(options ...kgo.Opt) *kgo.Client {
-	client := must(kgo.NewClient(append(options, b.options...)...))
+	client := connectortest.Must(kgo.NewClient(append(options, b.options...)...))
 	b.Cleanup(client.Close)
 	return client
 }
@@ -186,8 +178,8 @@ func (b *broker) lag(topic string) (lag int, err error) {
 	}
 	ends.Each(func(end kadm.ListedOffset) {
 		commit, _ := commits.Lookup(end.Topic, end.Partition)
-		// The marker of the last transaction is no record.
-		if behind := int(end.Offset - max(commit.At, 0)); behind > 1 || topic == "in" {
+		// Each shard that repartitions may have ended the partition with a marker.
+		if behind := int(end.Offset - max(commit.At, 0)); behind > len(ends[end.Topic]) || topic == "in" {
 			lag += behind
 		}
 	})
@@ -196,7 +188,7 @@ func (b *broker) lag(topic string) (lag int, err error) {
 
 // newProxy stands between a host and the broker, and has the broker's answers name the proxy in its place.
 func (b *broker) newProxy() *connectortest.Proxy {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := connectortest.Must(net.Listen("tcp", "127.0.0.1:0"))
 	b.Cleanup(func() { listener.Close() })
 	proxy := connectortest.NewProxy(b, listener.Addr().String())
 	onWire := func(address string) []byte {

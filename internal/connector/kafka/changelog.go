@@ -28,6 +28,13 @@ type changelog struct {
 	flat, notes plugs.Writes
 }
 
+func newChangelog(ctx context.Context, fail context.CancelCauseFunc, cache *cache, t *transactor, advanced func() *advance) *changelog {
+	return &changelog{
+		overlay: overlay{under: cache.rows.Store}, cache: cache, transactor: t,
+		ctx: ctx, fail: fail, advanced: advanced, held: make(chan struct{}, 1),
+	}
+}
+
 func (c *changelog) Apply(writes *plugs.Writes, sync bool) error {
 	if sync {
 		return c.commit(writes, &c.output, c.advanced())

@@ -23,7 +23,7 @@ func (c *consumer) run(ctx context.Context, reading func()) error {
 	if err := c.begin(ctx); err != nil {
 		return err
 	}
-	client, err := c.dialer.dial(readOptions()...)
+	client, err := c.dialer.dial(readOptions(c.input.partitions)...)
 	if err != nil {
 		return err
 	}
@@ -62,12 +62,12 @@ func (c *consumer) begin(ctx context.Context) error {
 	default:
 		return fmt.Errorf("the group %w: another host keeps state in it", errChanged)
 	}
-	stream, env := streamOf(c.input, c.partition)+" "+found.Series, c.env.Load()
+	stream := found.Series
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.readers[stream] == nil {
-		decode := newDecoder(c.Topic, c.partition, env.Limits).decode
-		c.readers[stream] = &reader{topic: c.input, partition: c.partition, stream: stream, decode: decode, logger: env.Logger}
+		decode := newDecoder(c.Topic, c.partition, c.env.Load().Limits).decode
+		c.readers[stream] = &reader{topic: c.input, partition: c.partition, stream: stream, decode: decode, env: &c.env}
 	}
 	c.reader, c.last = c.readers[stream], found
 	return nil

@@ -33,8 +33,9 @@ type membership struct {
 type claim struct {
 	cancel context.CancelFunc
 	ended  chan struct{}
-	// release, if it is set by the end, hands the partition over once what is queued has had that long.
-	release func(patience time.Duration)
+	// release, if set, hands the partition over once what is queued has had that long to finish.
+	release  func(patience time.Duration)
+	released sync.Once
 }
 
 // drainTimeout is how long a partition that is being given up waits for its messages, and for the brokers.
@@ -175,7 +176,7 @@ func (s *session) drop(partitions []int32, patience time.Duration) {
 			c.cancel()
 			dropping.Go(func() {
 				if <-c.ended; c.release != nil {
-					c.release(patience)
+					c.released.Do(func() { c.release(patience) })
 				}
 			})
 		}

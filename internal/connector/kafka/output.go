@@ -19,8 +19,8 @@ import (
 type outlet struct {
 	*sinkSettings
 	unordered bool
-	known     sync.Map // *topic by name
-	worked    atomic.Bool
+	known     sync.Map     // *topic by name
+	leastRoom atomic.Int64 // of any topic so far; 0 until one has been found
 }
 
 func (o *outlet) topicOf(message *plugs.Message) (string, error) {
@@ -54,7 +54,13 @@ func (o *outlet) Admit(message *plugs.Message) error {
 	if err != nil {
 		return err
 	}
+	if o.TopicFrom.IsZero() {
+		dropUnwritten(message)
+	}
 	size := recordSize(message)
+	if size <= int(o.leastRoom.Load()) {
+		return nil
+	}
 	if t := o.recall(name); t != nil && size > t.room() && t.fresh() {
 		return t.tooLarge(size)
 	}
@@ -93,10 +99,10 @@ func (o *outlet) address(ctx context.Context, p *producer, outputs []connector.O
 func (o *outlet) lookUp(ctx context.Context, p *producer, name string) (t *topic, err error) {
 	if t = o.recall(name); t == nil || !t.fresh() {
 		if t, err = o.find(ctx, p.Client, wanted{name: name}); err != nil {
-			return nil, fatalAtFirst(err, o.worked.Load())
+			return nil, fatalAtFirst(err, o.leastRoom.Load() != 0)
 		}
 		o.known.Store(name, t)
-		o.worked.Store(true)
+		o.leastRoom.Store(min(cmp.Or(o.leastRoom.Load(), largestBatch), int64(t.room())))
 	}
 	if !p.learn(t) {
 		return nil, fmt.Errorf("max.message.bytes of the topic %s has changed", name)

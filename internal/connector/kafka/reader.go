@@ -4,28 +4,37 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
+	"math/bits"
+	"runtime"
 	"slices"
+	"sync"
+	"sync/atomic"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pluglane/pluglane/internal/connector"
 )
 
-// A reader submits one partition's records, none of them twice.
+// A reader submits one partition's records, and goes on where it was if it is run again.
 type reader struct {
 	topic     *topic
 	partition int32
 	stream    string
 	decode    func(*kgo.Record, *connector.Input)
-	logger    *slog.Logger
+	env       *atomic.Pointer[connector.Env]
 	next      int64 // the offset after the last that was submitted
 }
 
-// streamOf names a partition's offsets, which start again when its topic is made anew.
+// streamOf names a partition's offsets, which start again when its topic is made anew. It is short, as
+// it is hashed into the id of each output that has none.
 func streamOf(t *topic, partition int32) string {
-	return partitionName(t, partition) + " " + t.id.String()
+	name := t.name
+	if t.id != (kadm.TopicID{}) {
+		name = string(t.id[:])
+	}
+	return fmt.Sprint(name, "/", partition)
 }
 
 // run reads until ctx ends or it fails. All below floor is finished, if not here then by another host.
@@ -41,7 +50,7 @@ func (r *reader) run(ctx context.Context, client *kgo.Client, intake connector.I
 	return r.topic.read(ctx, client, r.partition, start, func(records []*kgo.Record) (bool, error) {
 		const batchSize = 512
 		for records := range slices.Chunk(records, batchSize) {
-			batch := intake.NewBatch()
+			batch, first := intake.NewBatch(), r.next
 			batch.Origin, batch.Stream, batch.Floor = origin, r.stream, uint64(floor)
 			for _, record := range records {
 				// The gap before a record is markers, aborted records, or what was compacted or deleted.
@@ -51,8 +60,14 @@ func (r *reader) run(ctx context.Context, client *kgo.Client, intake connector.I
 				r.next = record.Offset + 1
 			}
 			if err := intake.Submit(ctx, batch); err != nil {
+				// A retry in prepare that was cut short leaves its message, which must then be read again.
+				if r.env.Load().Prepares {
+					r.next = first
+				}
 				return false, err
 			}
+			// The lanes are far quicker on a batch that is still in the processor's cache.
+			runtime.Gosched()
 		}
 		return true, nil
 	})
@@ -74,12 +89,13 @@ func (r *reader) bound(ctx context.Context, client *kgo.Client) (int64, error) {
 			"and new ones would be taken for those; name a new group", name, end, r.next))
 	}
 	if 0 < r.next && r.next+1 < first {
-		r.logger.Warn("records were deleted before they were read", "partition", name, "from", r.next, "to", first)
+		r.env.Load().Logger.Warn("records were deleted before they were read", "partition", name, "from", r.next, "to", first)
 	}
 	return max(r.next, first), nil
 }
 
 // read shows a partition's committed records to take, from an offset on, for as long as it wants more.
+// take must keep nothing of them.
 func (t *topic) read(ctx context.Context, client *kgo.Client, partition int32, from int64, take func([]*kgo.Record) (more bool, err error)) error {
 	client.AddConsumePartitions(map[string]map[int32]kgo.Offset{t.name: {partition: kgo.NewOffset().At(from)}})
 	defer client.RemoveConsumePartitions(map[string][]int32{t.name: {partition}})
@@ -105,11 +121,54 @@ func (t *topic) read(ctx context.Context, client *kgo.Client, partition int32, f
 					if more, err := take(part.Records); !more || err != nil {
 						return err
 					}
+					for _, record := range part.Records {
+						record.Recycle()
+					}
 				}
 			}
 		}
 	}
 }
 
-// readOptions have a client report an offset that is out of range, where it would choose another.
-func readOptions() []kgo.Opt { return []kgo.Opt{kgo.ConsumeResetOffset(kgo.NoResetOffset())} }
+// readOptions have a client report an offset that is out of range, where it would choose another. The more
+// partitions a host may have to read, the less it fetches of each.
+func readOptions(partitions int32) []kgo.Opt {
+	const total, least, most = 4 << 20, 64 << 10, 1 << 20
+	return []kgo.Opt{
+		kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.WithPools(fetchPools{}),
+		kgo.FetchMaxPartitionBytes(min(max(total/partitions, least), most)),
+	}
+}
+
+// fetchPools reuse the memory of fetched records, which would be most of the collector's work.
+type fetchPools struct{}
+
+var (
+	recordPool pool[kgo.Record]
+	bytePool   pool[byte]
+)
+
+func (fetchPools) GetRecords(count int) []kgo.Record { return recordPool.get(count) }
+func (fetchPools) PutRecords(records []kgo.Record)   { recordPool.put(records) }
+func (fetchPools) PutDecompressBytes(data []byte)    { bytePool.put(data) }
+
+func (fetchPools) GetDecompressBytes(compressed []byte, _ kgo.CompressionCodecType) []byte {
+	return bytePool.get(3 * len(compressed))
+}
+
+// A pool has a list for each power of two, as the client clears all of a slice, however little it used.
+type pool[T any] [bits.UintSize]sync.Pool
+
+func (p *pool[T]) get(count int) []T {
+	class := bits.Len(uint(count))
+	if kept, ok := p[class].Get().(*[]T); ok {
+		return (*kept)[:0]
+	}
+	return make([]T, 0, 1<<class)
+}
+
+func (p *pool[T]) put(slice []T) {
+	if cap(slice) > 0 {
+		p[bits.Len(uint(cap(slice)))-1].Put(&slice)
+	}
+}

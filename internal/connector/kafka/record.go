@@ -32,7 +32,7 @@ func travels(field plugs.Kind) bool {
 	return field.IsField() && field != plugs.KindSource && field != plugs.KindDestination
 }
 
-// A decoder makes inputs of one partition's records. Their bodies point into the fetched data.
+// A decoder makes inputs of one partition's records.
 type decoder struct {
 	labels      []plugs.Label
 	mostHeaders int
@@ -53,15 +53,19 @@ func attribute(name, value []byte) plugs.Label {
 	return plugs.Label{Kind: plugs.KindAttribute, Name: name, Value: value}
 }
 
+func copyFor(message *plugs.Message, data []byte) []byte {
+	return append(message.Buffer(len(data)), data...)
+}
+
 func (d *decoder) decode(record *kgo.Record, input *connector.Input) {
 	message := &input.Message
-	message.SetBody(record.Value)
+	message.SetBody(copyFor(message, record.Value))
 	const digits = 20
 	d.labels = append(d.labels[:sharedLabels],
 		attribute(offsetAttribute, strconv.AppendInt(message.Buffer(digits), record.Offset, 10)),
 		attribute(timestampAttribute, strconv.AppendInt(message.Buffer(digits), record.Timestamp.UnixMilli(), 10)))
 	if record.Key != nil {
-		d.labels = append(d.labels, attribute(keyAttribute, record.Key))
+		d.labels = append(d.labels, attribute(keyAttribute, copyFor(message, record.Key)))
 	}
 	if record.Value == nil {
 		d.labels = append(d.labels, attribute(tombstoneAttribute, yes))
@@ -72,6 +76,7 @@ func (d *decoder) decode(record *kgo.Record, input *connector.Input) {
 		headers = headers[:d.mostHeaders]
 	}
 	for _, header := range headers {
+		header.Value = copyFor(message, header.Value)
 		switch field, named := plugs.FieldNamed(header.Key); {
 		case named && field == plugs.KindMessageID:
 			message.SetID(header.Value)
@@ -103,10 +108,19 @@ func headerName(label *plugs.Label) (string, bool) {
 	if travels(label.Kind) {
 		return label.Kind.FieldName(), true
 	}
-	return asString(label.Name), label.Kind == plugs.KindHeader
+	return unsafe.String(unsafe.SliceData(label.Name), len(label.Name)), label.Kind == plugs.KindHeader
 }
 
-func asString(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
+// dropUnwritten takes from a message what no record has a place for, so that it is not stored on the way.
+func dropUnwritten(message *plugs.Message) {
+	kept := make([]plugs.Label, 0, 8)
+	for label := range message.Labels() {
+		if _, written := headerName(&label); written && label.Kind != plugs.KindMessageID {
+			kept = append(kept, label)
+		}
+	}
+	message.SetLabels(kept)
+}
 
 // recordSize returns at least the bytes that a message takes as a record, but for its key.
 func recordSize(message *plugs.Message) int {
@@ -124,7 +138,7 @@ func recordSize(message *plugs.Message) int {
 type draft struct {
 	records []kgo.Record
 	headers []kgo.RecordHeader
-	arena   plugs.Arena
+	values  []byte // for those that are made for the record
 }
 
 // byKey is the partition of a record that has not been given one.
@@ -145,24 +159,8 @@ func (d *draft) addHeaders(record *kgo.Record, message *plugs.Message) {
 	record.Headers = d.headers[first:]
 }
 
-// keep gives the last record memory of the draft's own.
-func (d *draft) keep() {
-	own := func(data []byte) []byte {
-		if data == nil {
-			return nil
-		}
-		return d.arena.Copy(data)
-	}
-	record := &d.records[len(d.records)-1]
-	record.Key, record.Value = own(record.Key), own(record.Value)
-	for i, header := range record.Headers {
-		record.Headers[i] = kgo.RecordHeader{Key: asString(append(d.arena.Take(len(header.Key)), header.Key...)), Value: own(header.Value)}
-	}
-}
-
 func (d *draft) reset() {
-	d.arena.Reset()
 	clear(d.records)
 	clear(d.headers)
-	d.records, d.headers = d.records[:0], d.headers[:0]
+	d.records, d.headers, d.values = d.records[:0], d.headers[:0], d.values[:0]
 }

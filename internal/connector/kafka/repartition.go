@@ -37,8 +37,9 @@ func (r *rekeyer) Send(_ context.Context, outputs []connector.Output) error {
 	t := r.tenure
 	d, unordered := &t.store.output, t.env.Load().Unordered
 	for i := range outputs {
-		message := &outputs[i].Message
-		record := d.add(t.repartition.name, byKey, d.arena.Copy(outputs[i].Key), message.AppendRecord(d.arena.Take(storedSize(message))))
+		message, start := &outputs[i].Message, len(d.values)
+		d.values = message.AppendRecord(d.values)
+		record := d.add(t.repartition.name, byKey, outputs[i].Key, d.values[start:])
 		if !unordered {
 			continue
 		}
@@ -53,12 +54,13 @@ func (r *rekeyer) Send(_ context.Context, outputs []connector.Output) error {
 func (*rekeyer) Close() error { return nil }
 
 func decodeRekeyed(record *kgo.Record, input *connector.Input) {
-	if _, err := input.Message.ReadRecord(record.Value); err != nil {
+	value := copyFor(&input.Message, record.Value)
+	if _, err := input.Message.ReadRecord(value); err != nil {
 		input.Message = plugs.Message{}
-		input.Message.SetBody(record.Value)
+		input.Message.SetBody(value)
 		input.Fault = fmt.Errorf("the record at offset %d was not written by a host", record.Offset)
-	} else if input.Key = record.Key; input.Key == nil {
-		input.Key = []byte{}
+	} else {
+		input.Key = copyFor(&input.Message, record.Key)
 	}
 }
 

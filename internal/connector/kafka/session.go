@@ -33,7 +33,8 @@ type session struct {
 }
 
 func (s *source) newSession(ctx context.Context, intake connector.Intake) (*session, error) {
-	client, err := s.dialer.dial()
+	// With few retries, so that a wrong address is reported in a second.
+	client, err := s.dialer.dial(kgo.RequestRetries(6))
 	if err != nil {
 		return nil, err
 	}

@@ -64,7 +64,7 @@ func (s *shard) run(ctx context.Context, reading func()) error {
 	if err := s.confirm(ctx); err != nil {
 		return err
 	}
-	transactor, err := s.dialer.transactor(fmt.Sprintf("%s-%d", s.log.name, s.partition), s.Group)
+	transactor, err := s.dialer.transactor(fmt.Sprintf("%s-%d", s.log.name, s.partition), s.Group, readOptions(s.topic.partitions))
 	if err != nil {
 		return err
 	}
@@ -82,11 +82,8 @@ func (s *shard) run(ctx context.Context, reading func()) error {
 	name := partitionName(s.topic, s.partition)
 	env.Logger.Info("restored", "partition", name, "records", records, "took", time.Since(began).Round(time.Millisecond))
 	t := &tenure{shard: s, reading: reading, mark: mark{s.placement, s.topic.id.String(), s.log.id.String()}}
-	t.reader = &reader{topic: s.topic, partition: s.partition, stream: streamOf(s.topic, s.partition), logger: env.Logger}
-	t.store = &changelog{
-		overlay: overlay{under: cache.rows.Store}, cache: cache, transactor: transactor,
-		ctx: ctx, fail: fail, advanced: t.advanced, held: make(chan struct{}, 1),
-	}
+	t.reader = &reader{topic: s.topic, partition: s.partition, stream: streamOf(s.topic, s.partition), env: &s.env}
+	t.store = newChangelog(ctx, fail, cache, transactor, t.advanced)
 	if err := t.checkPast(ctx); err != nil {
 		return err
 	}
@@ -229,7 +226,7 @@ type adopted struct {
 	tenure *tenure
 }
 
-// Send only drafts the records. The write that follows it commits them.
+// Send only drafts the records, which point into the outputs. The write that follows it commits them.
 func (a *adopted) Send(_ context.Context, outputs []connector.Output) error {
 	store := a.tenure.store
 	ctx, cancel := outlast(store.ctx, 2*drainTimeout, sendTimeout)
@@ -237,7 +234,6 @@ func (a *adopted) Send(_ context.Context, outputs []connector.Output) error {
 	a.unordered = a.tenure.env.Load().Unordered
 	return a.address(ctx, store.transactor.producer, outputs, func(to *topic, output *connector.Output) {
 		a.add(&store.output, to, output)
-		store.output.keep()
 	})
 }
 

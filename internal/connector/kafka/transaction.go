@@ -27,14 +27,14 @@ const transactionTimeout = sendTimeout + 5*time.Second
 // busyWait is the pause while the coordinator is still ending the transaction before.
 const busyWait = 2 * time.Millisecond
 
-func (d dialer) transactor(id, group string) (*transactor, error) {
+func (d dialer) transactor(id, group string, options []kgo.Opt) (*transactor, error) {
 	// The client commits offsets only for a group that it is in itself, so they are added by hand. That needs
 	// the form of transactions in which everything is added explicitly, which every broker has.
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(kmsg.Produce.Int16(), 11)
 	versions.SetMaxKeyVersion(kmsg.EndTxn.Int16(), 4)
 	versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 4)
-	p, err := d.producer(append(readOptions(), kgo.MaxVersions(versions), kgo.TransactionalID(id),
+	p, err := d.producer(append(options, kgo.MaxVersions(versions), kgo.TransactionalID(id),
 		kgo.TransactionTimeout(transactionTimeout), kgo.ConcurrentTransactionsBackoff(busyWait))...)
 	return &transactor{p, id, group}, err
 }
