@@ -151,14 +151,19 @@ func TestDiskFaultsChangeNothing(t *testing.T) {
 				calm.mustBeFull(want)
 
 				m := newMachine(newFolder(t).with(input))
-				for running := true; running && struck < *crashes; {
+				// A start that fails leaves the next more to do, so the reach grows until a run gets somewhere.
+				const shortest = 120
+				for running, reach := true, int64(shortest); running && struck < *crashes; {
 					m.setLanes(1 + random.IntN(8))
 					before, f := m.outputSize(), newFault()
-					f.countdown.Store(1 + random.Int64N(200))
+					f.countdown.Store(1 + random.Int64N(reach))
 					err := m.run(errorfs.Wrap(m.disk, f))
 					f.over.Store(true)
 					if running = f.struck.Load(); err != nil && (!running || !strings.Contains(err.Error(), "the store store failed")) {
 						t.Fatalf("the error does not name the store: %v", err)
+					}
+					if reach += shortest / 2; m.outputSize() > before {
+						reach = shortest
 					}
 					if running {
 						if struck++; m.outputSize() > before && m.outputSize() < calm.outputSize() {

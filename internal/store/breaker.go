@@ -37,42 +37,45 @@ func (breaker) Errorf(string, ...any) {}
 
 func (b breaker) Fatalf(format string, args ...any) { _ = b.haltOn(fmt.Errorf(format, args...)) }
 
-// A watchedFS keeps the errors of the write-ahead log from Pebble. One that it meets while changing logs
-// has it panic and then unlock a free mutex, which no recover catches.
+// A watchedFS keeps from Pebble the errors that it does not survive, beyond the reach of any recover. One
+// while it changes logs has it unlock a free mutex, and one late in Open leaves a compaction running on what
+// Open tears down.
 type watchedFS struct {
 	vfs.FS
 	breaker breaker
 }
 
 func (w watchedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	file, err := w.FS.Create(name, category)
-	return w.watch(file, category, err)
+	return w.watch(w.FS.Create(name, category))
 }
 
 func (w watchedFS) ReuseForWrite(old, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	file, err := w.FS.ReuseForWrite(old, name, category)
-	return w.watch(file, category, err)
+	return w.watch(w.FS.ReuseForWrite(old, name, category))
 }
 
-func (w watchedFS) Unwrap() vfs.FS { return w.FS }
+func (w watchedFS) OpenDir(name string) (vfs.File, error) { return w.watch(w.FS.OpenDir(name)) }
+func (w watchedFS) Rename(old, name string) error         { return w.breaker.haltOn(w.FS.Rename(old, name)) }
+func (w watchedFS) Unwrap() vfs.FS                        { return w.FS }
 
-func (w watchedFS) watch(file vfs.File, category vfs.DiskWriteCategory, err error) (vfs.File, error) {
-	if err != nil || category != "pebble-wal" {
-		return file, err
-	}
-	return watchedLog{file, w.breaker}, nil
+func (w watchedFS) List(dir string) ([]string, error) {
+	names, err := w.FS.List(dir)
+	return names, w.breaker.haltOn(err)
 }
 
-type watchedLog struct {
+func (w watchedFS) watch(file vfs.File, err error) (vfs.File, error) {
+	return watchedFile{file, w.breaker}, w.breaker.haltOn(err)
+}
+
+type watchedFile struct {
 	vfs.File
 	breaker breaker
 }
 
-func (l watchedLog) Write(data []byte) (int, error) {
-	n, err := l.File.Write(data)
-	return n, l.breaker.haltOn(err)
+func (f watchedFile) Write(data []byte) (int, error) {
+	n, err := f.File.Write(data)
+	return n, f.breaker.haltOn(err)
 }
 
-func (l watchedLog) Sync() error     { return l.breaker.haltOn(l.File.Sync()) }
-func (l watchedLog) SyncData() error { return l.breaker.haltOn(l.File.SyncData()) }
-func (l watchedLog) Close() error    { return l.breaker.haltOn(l.File.Close()) }
+func (f watchedFile) Sync() error     { return f.breaker.haltOn(f.File.Sync()) }
+func (f watchedFile) SyncData() error { return f.breaker.haltOn(f.File.SyncData()) }
+func (f watchedFile) Close() error    { return f.breaker.haltOn(f.File.Close()) }
