@@ -3,6 +3,7 @@ package plugs
 import (
 	"bytes"
 	"iter"
+	"slices"
 )
 
 // A Store is the sorted key-value store behind a run. It is safe for concurrent use.
@@ -33,12 +34,21 @@ func (s Space) Within(parts ...[]byte) Space { return Space{s.Store, s.Key(parts
 // End returns the first key after the space.
 func (s Space) End() []byte {
 	end := bytes.Clone(s.Prefix)
-	for i := len(end) - 1; i >= 0; i-- {
+	for i := range slices.Backward(end) {
 		if end[i]++; end[i] != 0 {
 			return end[:i+1]
 		}
 	}
 	return nil
+}
+
+// First returns, without the prefix, the first key of the space from the given one on, or nil.
+func (s Space) First(from []byte) (name []byte, err error) {
+	err = s.Scan(from, s.End(), func(key, _ []byte) bool {
+		name = bytes.Clone(key[len(s.Prefix):])
+		return false
+	})
+	return name, err
 }
 
 // Each visits the space in order, giving each key without the prefix, until visit returns an error.

@@ -71,6 +71,7 @@ func (r *runner) run(command *cobra.Command, path string) (err error) {
 	logger, flushLog := logging.New(r.console, file.Host.LogFormat, &r.level)
 	defer flushLog()
 	r.options = engine.Options{Logger: logger, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: r.console}
+	r.options.Interrupt = func() { wasm.Close() }
 	if r.trace {
 		r.options.Trace = tracer(r.console)
 	}

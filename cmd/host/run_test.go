@@ -132,6 +132,15 @@ func TestASignalStopsARunUnderLoadAndInBackOff(t *testing.T) {
 	}
 }
 
+func TestAStopDoesNotWaitForAGuestsTimeLimit(t *testing.T) {
+	p := startPiped(t, "host.stop_timeout = '50ms'\nmodule.m.timeout = '1h'\n"+pipedFile(probeModule, "from = 'stdin'\nretry.attempts = 1"))
+	p.exchange("{}\n"+`{"do":"spin"}`, `{"count":1}`)
+	p.check(p.Process.Signal(syscall.SIGTERM))
+	if _, stderr := p.end(0); summed(stderr, "left") != 1 {
+		t.Errorf("%s", stderr)
+	}
+}
+
 func TestAClosedPipeStopsARunQuietly(t *testing.T) {
 	p := startPiped(t, pipedFile(probeModule, "from = 'stdin'"), "--quiet")
 	p.exchange(`{}`, `{"count":1}`)

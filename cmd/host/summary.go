@@ -47,14 +47,14 @@ func total(statuses []engine.RouteStatus) (sum engine.Counts) {
 }
 
 func describeCounts(counts engine.Counts, took time.Duration) string {
-	text := fmt.Sprintf("read %d", counts.Read)
+	text := fmt.Appendf(nil, "read %d", counts.Read)
 	for outcome, count := range counts.Outcomes {
 		if outcome != int(plugs.Left) || count > 0 {
-			text += fmt.Sprintf(", %s %d", plugs.Outcome(outcome), count)
+			text = fmt.Appendf(text, ", %s %d", plugs.Outcome(outcome), count)
 		}
 	}
 	if counts.Refused > 0 {
-		text += fmt.Sprintf(", refused by a sink %d", counts.Refused)
+		text = fmt.Appendf(text, ", refused by a sink %d", counts.Refused)
 	}
 	rate := float64(counts.Read) / max(took, time.Microsecond).Seconds()
 	return fmt.Sprintf("%s in %.3fs (%s/s)", text, took.Seconds(), humanize.Comma(int64(rate)))

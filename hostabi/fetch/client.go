@@ -110,8 +110,12 @@ func NewClient(rules Rules, transport http.RoundTripper) (*Client, error) {
 // Do makes the request. An error that is not a [*Refusal] means that no whole answer came. No error
 // holds the path or the query, in which a guest may have put a credential.
 func (c *Client) Do(ctx context.Context, request Request) (Response, error) {
-	limited, cancel := context.WithTimeout(ctx, c.rules.Timeout)
-	defer cancel()
+	limited := ctx
+	if deadline, ok := ctx.Deadline(); !ok || time.Until(deadline) > c.rules.Timeout {
+		var cancel context.CancelFunc
+		limited, cancel = context.WithTimeout(ctx, c.rules.Timeout)
+		defer cancel()
+	}
 	outgoing, err := newRequest(limited, request)
 	if err != nil {
 		return Response{}, err

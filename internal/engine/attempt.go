@@ -28,7 +28,8 @@ type attempt struct {
 	plugs   []plugs.Plug
 	meter   meter
 
-	arena    plugs.Arena
+	arena    *plugs.Arena // scratch, or in prepare perhaps that of the batch
+	scratch  plugs.Arena
 	messages []plugs.Message // on their way into the present stage, or out of the last
 	passed   []plugs.Message // on their way out of the present stage
 	effects  []plugs.Effect
@@ -77,11 +78,13 @@ func (a *attempt) closePlugs() {
 }
 
 // run makes an attempt. Pass means that it succeeded, with a.messages as its outputs.
-func (a *attempt) run(j *job, number int) (plugs.Verdict, error) {
-	a.arena.Reset()
+func (a *attempt) run(j *job, number int, arena *plugs.Arena) (plugs.Verdict, error) {
+	if a.arena = arena; arena == &a.scratch {
+		arena.Reset()
+	}
 	a.try, a.seed = try{job: j, number: number}, a.seed[:0]
 	a.messages = append(a.messages[:0], *j.message)
-	a.messages[0].UseArena(&a.arena)
+	a.messages[0].UseArena(arena)
 	first := 0
 	if j.errand != nil {
 		var err error
@@ -175,7 +178,7 @@ func (a *attempt) idle() {
 	a.meter.flush(a)
 	clear(a.messages[:cap(a.messages)])
 	clear(a.passed[:cap(a.passed)])
-	a.try = try{}
+	a.try, a.arena = try{}, nil
 }
 
 func (a *attempt) Key() []byte              { return a.job.key }

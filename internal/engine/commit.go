@@ -112,7 +112,7 @@ func (g *group) take(s *slot) {
 // record adds to the writes what follows from each outcome. Ending the last part of a message appends the
 // whole, so the list may grow meanwhile.
 func (g *group) record() {
-	for i := 0; i < len(g.endings); i++ {
+	for i := 0; i < len(g.endings); i++ { //nolint:intrange // The list grows.
 		end := &g.endings[i]
 		j := end.job
 		if j.errand != nil && j.family != nil {

@@ -33,13 +33,13 @@ func (o *outlet) deliver(ctx context.Context, resume bool) error {
 	if err := o.begin(resume); err != nil {
 		return err
 	}
-	for {
+	for name := o.target.settings.String(); ; {
 		if len(o.parcels) == 0 {
 			if err := o.load(); err != nil || len(o.parcels) == 0 {
 				return err
 			}
 		}
-		err := o.route.retry(ctx, &o.trouble, o.target.settings.String(), func() error { return o.target.sink.Send(ctx, o.outputs) })
+		err := o.route.retry(ctx, &o.trouble, name, func() error { return o.target.sink.Send(ctx, o.outputs) })
 		if err == nil {
 			err = o.confirm()
 		}

@@ -52,7 +52,7 @@ func TestFinishedPositionsAndPartsAreNotRunAgain(t *testing.T) {
 		if counts := r.run(file, lines...); counts.Read != 1 || !r.settled[2].Skipped || rowsOf(r, layout.Part) > 0 {
 			t.Errorf("%+v, %+v", counts, r.settled)
 		}
-		r.wantInAnyOrder("out", `{"k":1,"count":1}`, `{"k":2,"count":1}`, `{"k":1,"count":2}`, `{"k":"stuck","count":1}`)
+		r.wantInAnyOrder(`{"k":1,"count":1}`, `{"k":2,"count":1}`, `{"k":1,"count":2}`, `{"k":"stuck","count":1}`)
 	})
 }
 
@@ -98,7 +98,7 @@ func TestMarksAndStateExpireAcrossRestartsAndLeaveTheStore(t *testing.T) {
 		if rowsOf(r, layout.Window) == 0 || rowsOf(r, layout.State) == 0 {
 			t.Fatal("nothing is stored")
 		}
-		r.start(file)
+		r.start(route(byKey, "handler = 'ttl2m'") + durable) // marks go even when their stage has
 		time.Sleep(4 * time.Minute)
 		if r.finish(); rowsOf(r, layout.Window)+rowsOf(r, layout.State) > 0 {
 			t.Errorf("%d marks and %d values are still stored", rowsOf(r, layout.Window), rowsOf(r, layout.State))
@@ -178,7 +178,7 @@ func TestAReplayedLetterRunsOnceAndARefusedOneGoesOnlyToItsSink(t *testing.T) {
 		}
 		time.Sleep(time.Minute)
 		r.finish()
-		r.wantInAnyOrder("out", `{"k":"stuck","count":1}`, `{"k":1,"count":1}`)
+		r.wantInAnyOrder(`{"k":"stuck","count":1}`, `{"k":1,"count":1}`)
 		if rows := rowsOf(r, layout.Replay) + rowsOf(r, layout.Dead); rows > 0 {
 			t.Errorf("%d letters are left", rows)
 		}

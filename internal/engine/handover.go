@@ -43,7 +43,7 @@ func (o *outlet) handOver(ctx context.Context) error {
 		}
 		o.finishDelivery()
 		if o.route.durable && ctx.Err() != nil {
-			return nil
+			return ctx.Err()
 		}
 	}
 }

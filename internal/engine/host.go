@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/pluglane/pluglane/exchange"
 	"github.com/pluglane/pluglane/internal/connector"
@@ -35,6 +36,8 @@ type Options struct {
 	Observer Observer
 	// Trace is shown each message after each stage, by many lanes at once.
 	Trace func(Step)
+	// Interrupt ends the calls of guests, which are then left. It is called if a stop takes too long.
+	Interrupt func()
 	// Prelude makes, for each lane, a plug that runs before the route's own.
 	Prelude func(route string) plugs.Plug
 }
@@ -45,10 +48,10 @@ type Host struct {
 	durable   bool
 	simulated bool
 
-	stopping   context.Context
-	stop       context.CancelFunc
-	failure    atomic.Pointer[error]
-	readerGone atomic.Bool
+	stopping                context.Context
+	stop                    context.CancelFunc
+	failure                 atomic.Pointer[error]
+	readerGone, interrupted atomic.Bool
 
 	sources     atomic.Int64 // that have not ended
 	sourcesGone signal
@@ -82,6 +85,9 @@ func Start(ctx context.Context, plan *Plan, options Options) (*Host, error) {
 // Wait returns once every source has ended or the host was stopped, and the routes are finished. The error
 // is what stopped it, if that was a fault. Messages that failed are not one; Counts tells of those.
 func (h *Host) Wait() error {
+	finished := make(chan struct{})
+	defer close(finished)
+	go h.interruptSlowStop(finished)
 	for h.stopping.Err() == nil && !h.finishing {
 		gone := h.sourcesGone.next()
 		if h.sources.Load() > 0 {
@@ -108,6 +114,18 @@ func (h *Host) Wait() error {
 		return *failure
 	}
 	return nil
+}
+
+// interruptSlowStop keeps a guest with a long time limit from holding up a stop.
+func (h *Host) interruptSlowStop(finished <-chan struct{}) {
+	<-h.stopping.Done()
+	select {
+	case <-finished:
+	case <-time.After(2 * h.Plan().File.Host.StopTimeout):
+		if h.interrupted.Store(true); h.options.Interrupt != nil {
+			h.options.Interrupt()
+		}
+	}
 }
 
 // Stopping is closed once the host takes no more messages.

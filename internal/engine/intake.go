@@ -40,7 +40,8 @@ func (f *feed) Submit(ctx context.Context, source *connector.Batch) error {
 			}
 		}
 	}
-	if len(p.preparation) > 0 {
+	// Only now, as prepare may wait for room, and must not wait for its own.
+	if b.charge(); len(p.preparation) > 0 {
 		r.preparer.flush()
 	}
 	r.ledger.end(ended...)
@@ -56,14 +57,6 @@ func (f *feed) admit(ctx context.Context, source *connector.Batch, p *program) *
 	b.source, b.budget = source, &r.queued
 	r.pace(ctx, p)
 	r.waitForRoom(ctx)
-	// Prepared jobs are charged one by one, and would wait for room that their own batch had taken.
-	if len(p.preparation) == 0 {
-		b.load.Count = len(source.Inputs)
-		for i := range source.Inputs {
-			b.load.Bytes += jobOverhead + source.Inputs[i].Message.Size()
-		}
-		r.queued.Add(b.load)
-	}
 
 	o := &origin{
 		feed: f, name: source.Origin, stream: source.Stream, progress: r.streams.begin(source),

@@ -108,12 +108,23 @@ type batch struct {
 	budget *exchange.Budget
 	load   exchange.Load
 	users  atomic.Int64
+
+	prepared      []plugs.Message
+	preparedBytes int
 }
 
 var (
 	sourceBatches = sync.Pool{New: func() any { return new(connector.Batch) }}
 	batches       = sync.Pool{New: func() any { return new(batch) }}
 )
+
+func (b *batch) charge() {
+	b.load = exchange.Load{Count: len(b.source.Inputs), Bytes: b.preparedBytes}
+	for i := range b.source.Inputs {
+		b.load.Bytes += jobOverhead + b.source.Inputs[i].Message.Size()
+	}
+	b.budget.Add(b.load)
+}
 
 func (b *batch) release(users int) {
 	if b.users.Add(-int64(users)) > 0 {
@@ -125,10 +136,12 @@ func (b *batch) release(users int) {
 	if b.load.Bytes > int(plugs.MiB) || source.Receipt != nil {
 		clear(source.Inputs)
 		clear(b.jobs)
+		clear(b.prepared)
 	}
 	source.Arena.Reset()
 	*source = connector.Batch{Inputs: source.Inputs[:0], Arena: source.Arena}
 	sourceBatches.Put(source)
 	b.source, b.jobs, b.items, b.load = nil, b.jobs[:0], b.items[:0], exchange.Load{}
+	b.prepared, b.preparedBytes = b.prepared[:0], 0
 	batches.Put(b)
 }

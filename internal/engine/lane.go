@@ -32,7 +32,7 @@ func (l *lane) Run(j *job, number int) exchange.Next {
 	l.use(p, p.stages)
 	l.state.trim(l.slot)
 
-	verdict, err := l.run(j, number)
+	verdict, err := l.run(j, number, &l.scratch)
 	if verdict == plugs.Pass {
 		verdict, err = plugs.PassOrReject(l.bind())
 	}
@@ -45,6 +45,8 @@ func (l *lane) Run(j *job, number int) exchange.Next {
 	switch {
 	case verdict == plugs.Requeue || l.state.err != nil:
 		return requeue()
+	case verdict == plugs.Retry && l.route.host.interrupted.Load():
+		return exchange.Next{Again: true, Uncounted: true, After: time.Hour}
 	case verdict == plugs.Retry && number < p.Retry.Attempts:
 		l.route.counts.retries.Add(1)
 		return exchange.Next{Again: true, After: p.Retry.After(number)}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -33,14 +34,21 @@ func (pr *preparer) prepare(ctx context.Context, p *program, j *job, ended []end
 		r.waitForRoom(ctx)
 	}
 	a.use(p, p.preparation)
+	arena := &a.scratch
+	if j.batch.preparedBytes < mostPreparedBytes {
+		arena = &j.batch.source.Arena
+	}
 	for number := 1; ; number++ {
-		verdict, err := a.run(j, number)
+		verdict, err := a.run(j, number, arena)
 		if verdict == plugs.Pass {
 			break
 		}
 		if a.abort(verdict, err); verdict == plugs.Requeue {
 			number--
 			continue
+		}
+		if r.host.interrupted.Load() {
+			return append(ended, ending{job: j, outcome: plugs.Left})
 		}
 		if verdict == plugs.Reject || number >= p.Retry.Attempts {
 			return append(ended, a.failure(verdict, err))
@@ -54,10 +62,33 @@ func (pr *preparer) prepare(ctx context.Context, p *program, j *job, ended []end
 	if len(a.messages) == 0 {
 		return append(ended, ending{job: j, outcome: plugs.Dropped})
 	}
+	if b := j.batch; len(a.messages) == 1 && arena != &a.scratch {
+		b.prepared = slices.Grow(b.prepared, len(b.jobs)-len(b.prepared)) // at once, as jobs point into it
+		b.prepared = append(b.prepared, a.messages[0])
+		j.message = &b.prepared[len(b.prepared)-1]
+		b.preparedBytes += j.message.Size()
+		stage, err := p.identify(j)
+		return pr.queue(p, j, stage, err, ended)
+	}
 	return pr.pass(p, j, ended)
 }
 
-// pass makes a job of each message that came out of the attempt.
+// mostPreparedBytes is how much a batch holds of what prepare makes. Beyond it, jobs are detached.
+const mostPreparedBytes = 1 << 20
+
+// queue takes a job with the result of identifying it.
+func (pr *preparer) queue(p *program, j *job, stage string, err error, ended []ending) []ending {
+	if err != nil {
+		return append(ended, failure(j, connector.Malformed, stage, 1, err))
+	}
+	if len(pr.ready) == 0 {
+		pr.since = time.Now()
+	}
+	pr.ready = append(pr.ready, pr.attempt.route.item(p, j))
+	return ended
+}
+
+// pass makes a detached job of each message that came out of the attempt.
 func (pr *preparer) pass(p *program, whole *job, ended []ending) []ending {
 	r, messages := pr.attempt.route, pr.attempt.messages
 	defer whole.release()
@@ -77,16 +108,10 @@ func (pr *preparer) pass(p *program, whole *job, ended []ending) []ending {
 			part.Message, part.Key = messages[i], draft.key
 			draft.arrived, draft.message = &part, &part.Message
 		}
-		switch j := draft.detach(&r.queued); {
-		case split != nil && whole.origin.progress.hasPart(whole.arrived.To, i):
+		if j := draft.detach(&r.queued); split != nil && whole.origin.progress.hasPart(whole.arrived.To, i) {
 			ended = append(ended, skip(j))
-		case err != nil:
-			ended = append(ended, failure(j, connector.Malformed, stage, 1, err))
-		default:
-			if len(pr.ready) == 0 {
-				pr.since = time.Now()
-			}
-			pr.ready = append(pr.ready, r.item(p, j))
+		} else {
+			ended = pr.queue(p, j, stage, err, ended)
 		}
 	}
 	return ended

@@ -70,6 +70,9 @@ func (r *route) newProgram(plan *Plan, routes map[string]*route) (p *program, er
 	file, running := plan.File, r.program.Load()
 	if running == nil {
 		running = new(program)
+		if running.windows, err = r.storedWindows(); err != nil {
+			return nil, err
+		}
 	}
 	p = &program{
 		Route: file.Routes[r.name], plan: plan, file: file, limits: &file.Limits,
@@ -131,9 +134,8 @@ func (r *route) newStages(p, running *program, settings []config.Stage) (stages 
 		} else {
 			env := builtin.Env{Dedup: p.file.Dedup, Window: running.windows[s.Window]}
 			if s.Window != "" && env.Window == nil {
-				space := r.space.Rows(layout.Window).Within(plugs.AppendSized(nil, []byte(s.Window)))
-				if env.Window, err = window.Open(space, r.clock.Now(), r.host.simulated); err != nil {
-					return nil, fmt.Errorf("route %s: reading the marks of dedup: %w", r.name, err)
+				if env.Window, err = r.openWindow(s.Window); err != nil {
+					return nil, err
 				}
 			}
 			if env.Window != nil {
@@ -143,9 +145,36 @@ func (r *route) newStages(p, running *program, settings []config.Stage) (stages 
 		}
 		stages = append(stages, made)
 	}
-	// The window of a stage that a reload removed is still swept, and is there if the stage comes back.
+	// The window of a stage that is gone is still swept, and is there if the stage comes back.
 	maps.Copy(p.windows, running.windows)
 	return stages, nil
+}
+
+func (r *route) windowSpace(name string) plugs.Space {
+	return r.space.Rows(layout.Window).Within(plugs.AppendSized(nil, []byte(name)))
+}
+
+func (r *route) openWindow(name string) (*window.Window, error) {
+	opened, err := window.Open(r.windowSpace(name), r.clock.Now(), r.host.simulated)
+	if err != nil {
+		return nil, fmt.Errorf("route %s: reading the marks of dedup: %w", r.name, err)
+	}
+	return opened, nil
+}
+
+func (r *route) storedWindows() (map[string]*window.Window, error) {
+	windows, rows := map[string]*window.Window{}, r.space.Rows(layout.Window)
+	for from := rows.Prefix; ; {
+		key, err := rows.First(from)
+		name, _ := plugs.CutSized(key)
+		if err != nil || name == nil {
+			return windows, err
+		}
+		if windows[string(name)], err = r.openWindow(string(name)); err != nil {
+			return nil, err
+		}
+		from = r.windowSpace(string(name)).End()
+	}
 }
 
 func (r *route) openDestination(p *program, name string, settings *config.Sink, routes map[string]*route) (*destination, error) {

@@ -183,10 +183,10 @@ func (r *rig) want(sink string, bodies ...string) {
 	}
 }
 
-func (r *rig) wantInAnyOrder(sink string, bodies ...string) {
+func (r *rig) wantInAnyOrder(bodies ...string) {
 	r.Helper()
-	if diff := cmp.Diff(slices.Sorted(slices.Values(bodies)), slices.Sorted(slices.Values(r.bodies(sink)))); diff != "" {
-		r.Fatalf("%s (-want +got):\n%s\nstderr: %s", sink, diff, &r.stderr)
+	if diff := cmp.Diff(slices.Sorted(slices.Values(bodies)), slices.Sorted(slices.Values(r.bodies("out")))); diff != "" {
+		r.Fatalf("(-want +got):\n%s\nstderr: %s", diff, &r.stderr)
 	}
 }
 

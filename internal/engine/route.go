@@ -119,10 +119,8 @@ func LaneCount(route *config.Route) int {
 
 // takeUp makes a program the route's. Each lane changes over before its next message.
 func (r *route) takeUp(p *program) {
-	queue, lanes := p.Queue, LaneCount(p.Route)
-	r.queued.SetLimit(exchange.Load{Count: queue.Messages, Bytes: int(queue.Size)})
-	r.undelivered.SetLimit(exchange.Load{Count: queue.Messages, Bytes: int(queue.Size)})
-	r.parked.SetLimit(exchange.Load{Count: queue.ParkedMessages, Bytes: int(queue.ParkedSize)})
+	lanes := LaneCount(p.Route)
+	r.setBudgets(p.Queue)
 	r.cachePerLane.Store(int64(max(int(p.file.Host.StateCache)/lanes, 4*cellOverhead)))
 	r.program.Store(p)
 

@@ -202,7 +202,7 @@ func split(a plugs.Attempt, m *plugs.Message) (plugs.Verdict, error) {
 func TestPrepareSplitsAMessageOverKeys(t *testing.T) {
 	r := newRig(t, map[string]plugs.Func{"split": split})
 	counts := r.run(route(byKey, "prepare = ['split']", "handler = 'probe'"), `[{"k":1},{"k":2},{"k":1}]`, `[]`, `[{"k":3},{"k":2,"do":"reject"}]`)
-	r.wantInAnyOrder("out", `{"k":1,"count":1}`, `{"k":2,"count":1}`, `{"k":1,"count":2}`, `{"k":3,"count":1}`)
+	r.wantInAnyOrder(`{"k":1,"count":1}`, `{"k":2,"count":1}`, `{"k":1,"count":2}`, `{"k":3,"count":1}`)
 	if letter := r.wantLetter("probe", "told to"); string(letter.Message.Body) != `{"k":2,"do":"reject"}` {
 		t.Errorf("%+v", letter)
 	}

@@ -38,11 +38,7 @@ func Open(space plugs.Space, now time.Time, simulated bool) (*Window, error) {
 		cache: ttlcache.New(ttlcache.WithDisableTouchOnHit[*slice, struct{}]()),
 	}
 	for from := space.Prefix; ; {
-		var name []byte
-		err := space.Scan(from, space.End(), func(key, _ []byte) bool {
-			name = bytes.Clone(key[len(space.Prefix):])
-			return false
-		})
+		name, err := space.First(from)
 		if err != nil || name == nil {
 			return w, err
 		}
@@ -178,9 +174,7 @@ func (w *Window) readSpilled(from *slice, id ID) (expires int64, err error) {
 
 // erase looks before it writes, so that a filter run that never spilled needs no store.
 func (w *Window) erase(space plugs.Space) error {
-	stored := false
-	err := space.Scan(space.Prefix, space.End(), func(_, _ []byte) bool { stored = true; return false })
-	if err != nil || !stored {
+	if first, err := space.First(space.Prefix); first == nil {
 		return err
 	}
 	var writes plugs.Writes
