@@ -146,18 +146,18 @@ func (f *fixture) awaitReady(queue string, count int) {
 	})
 }
 
-// awaitBodies waits for messages that hold the texts, in any order and among any others.
-func (f *fixture) awaitBodies(queue string, texts ...string) {
+// awaitOutput waits for messages of NAME.out that hold the texts, in any order and among any others.
+func (f *fixture) awaitOutput(texts ...string) {
 	f.Helper()
-	var bodies string
+	var bodies strings.Builder
 	connectortest.Eventually(f.T, func() error {
-		messages, err := f.receive(queue)
+		messages, err := f.receive("out")
 		for _, m := range messages {
-			bodies += string(m.Body) + "\n"
+			fmt.Fprintf(&bodies, "%.200s\n", m.Body)
 		}
 		for _, text := range texts {
-			if !strings.Contains(bodies, text) {
-				return fmt.Errorf("%s has no %s in:\n%s(%w)", queue, text, bodies, err)
+			if !strings.Contains(bodies.String(), text) {
+				return fmt.Errorf("there is no %s in:\n%s(%w)", text, &bodies, err)
 			}
 		}
 		return nil

@@ -77,7 +77,7 @@ func TestMessageTooLargeForTheBrokerIsADeadLetter(t *testing.T) {
 	// Wrapped, its bytes become base64, which takes it past RabbitMQ's 16 MiB.
 	f.publish(text("before"), text(strings.Repeat("\xff", 13<<20)), text("after"))
 	host := f.start("[limits]\nmessage_size = \"32MiB\"\n" + fromQueue + toQueue + `outgoing = ["wrap"]`)
-	f.awaitBodies("out", "before", "after")
+	f.awaitOutput("before", "after")
 	host.AwaitLog("stage=sink")
 }
 

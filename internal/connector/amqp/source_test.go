@@ -35,10 +35,10 @@ func TestMessagesThatShareAnIDBothRun(t *testing.T) {
 	f := newFixture(t, "in", "out")
 	host, _ := f.startBehindProxy("1h")
 	f.publish(payment("m1", "a", 1, 1), payment("m1", "a", 1, 1), payment("m1", "a", 10, 2), payment("m2", "b", 7, 1))
-	f.awaitBodies("out", balance(2), balance(7))
+	f.awaitOutput(balance(2), balance(7))
 	host.Kill()
 	f.startBehindProxy("1ms")
-	f.awaitBodies("out", balance(12))
+	f.awaitOutput(balance(12))
 }
 
 func TestLostAcknowledgementChangesStateOnce(t *testing.T) {
@@ -59,7 +59,7 @@ func TestLostAcknowledgementChangesStateOnce(t *testing.T) {
 			proxy.Cut()
 			resume()
 			f.publish(payment("m3", "a", 10, 1))
-			f.awaitBodies("out", balance(11))
+			f.awaitOutput(balance(11))
 		})
 	}
 }

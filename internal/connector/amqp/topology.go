@@ -3,6 +3,7 @@ package amqp
 import (
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -88,15 +89,15 @@ func (t *topology) ensureOne(c *connection, sort, name string, find, declare fun
 	return explain("creating the "+sort+" "+name, c.onChannel(declare))
 }
 
-// queueArguments let a message stay parked for as long as its retries take, and through any number of restarts.
+// queueArguments let a message of a quorum queue stay parked for as long as its retries take, and through any number of restarts.
 func (t *topology) queueArguments() amqp.Table {
 	const week = 7 * 24 * time.Hour
 	arguments := amqp.Table{amqp.QueueTypeArg: t.QueueType}
 	if t.QueueType == amqp.QueueTypeQuorum {
 		// It ignores a consumer's wish to be exclusive.
-		arguments[amqp.SingleActiveConsumerArg], arguments["x-delivery-limit"] = true, -1
+		arguments[amqp.SingleActiveConsumerArg], arguments["x-delivery-limit"] = true, math.MaxInt32
+		arguments[amqp.ConsumerTimeoutArg] = week.Milliseconds() // RabbitMQ 4.3 refuses it for a classic queue
 	}
-	arguments[amqp.ConsumerTimeoutArg] = week.Milliseconds()
 	return arguments
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -73,12 +74,9 @@ func Judge(err error, hasWorked bool) error {
 func ParseURL(text string, schemes ...string) (*url.URL, error) {
 	parsed, err := url.Parse(text)
 	// An @ beyond the host is the end of a password that has been taken for a host and a path.
-	if err == nil && parsed.Hostname() != "" && !strings.Contains(parsed.EscapedPath()+parsed.RawQuery+parsed.Fragment, "@") {
-		for _, scheme := range schemes {
-			if parsed.Scheme == scheme {
-				return parsed, nil
-			}
-		}
+	if err == nil && slices.Contains(schemes, parsed.Scheme) && parsed.Hostname() != "" &&
+		!strings.Contains(parsed.EscapedPath()+parsed.RawQuery+parsed.Fragment, "@") {
+		return parsed, nil
 	}
 	return nil, fmt.Errorf("url is not like %s://USER:PASSWORD@HOST:PORT (it is not shown, as it may be secret); its scheme is one of %s, "+
 		"and a password with punctuation is percent-encoded or given as password", schemes[0], strings.Join(schemes, ", "))

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bytes"
+	"encoding/base64"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -46,7 +47,7 @@ func Reply(result *connector.Result, correlationID string) *plugs.Message {
 	return reply
 }
 
-// appendValue appends JSON on one line, text as a string, and a message of other bytes as its envelope.
+// appendValue appends JSON on one line, text as a string, and other bytes in base64.
 func appendValue(dst []byte, output plugs.Message) []byte {
 	if output.Decode() == nil {
 		return append(dst, jsonscan.OneLine(bytes.Clone(output.Body()))...)
@@ -54,7 +55,7 @@ func appendValue(dst []byte, output plugs.Message) []byte {
 	if quoted, err := jsonscan.AppendQuoted(dst, output.Body()); err == nil {
 		return quoted
 	}
-	return append(dst, jsonscan.OneLine(output.AppendEnvelope(nil))...)
+	return append(base64.StdEncoding.AppendEncode(append(dst, `{"base64":"`...), output.Body()), `"}`...)
 }
 
 // Unsendable returns the reply that stands in for one that the broker cannot carry.

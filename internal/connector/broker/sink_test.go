@@ -19,11 +19,11 @@ type scripted struct {
 func (s *scripted) Close() {}
 
 func (s *scripted) Publish(outputs []*connector.Output) error {
-	window := ""
+	var window []byte
 	for _, output := range outputs {
-		window += string(output.Message.Body())
+		window = append(window, output.Message.Body()...)
 	}
-	s.windows = append(s.windows, window)
+	s.windows = append(s.windows, string(window))
 	return s.answer(outputs)
 }
 

@@ -105,7 +105,7 @@ func (w word) from(message *plugs.Message) ([]byte, error) {
 		return nil, fmt.Errorf("%s is %.80q, which is more than one word; {%[1]s...} allows dots", w.selector, value)
 	}
 	for part := range bytes.SplitSeq(value, []byte{'.'}) {
-		if len(part) == 1 && strings.Contains("*>#", string(part)) {
+		if len(part) == 1 && bytes.ContainsAny(part, "*>#") {
 			return nil, fmt.Errorf("%s is %.80q, which holds a wildcard", w.selector, value)
 		}
 	}

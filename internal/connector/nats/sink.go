@@ -124,11 +124,7 @@ func (p *publisher) Publish(outputs []*connector.Output) error {
 }
 
 func (p *publisher) send(number uint64, message *plugs.Message) error {
-	subject, err := p.subjectOf(message)
-	if err != nil {
-		p.answer(number, refusal{err})
-		return nil
-	}
+	subject, _ := p.subjectOf(message) // it has been admitted
 	m := p.encoder.encode(subject, message)
 	if !p.Core {
 		p.encoder.set(nats.MsgIdHdr, p.idOf(subject, message))
@@ -138,7 +134,8 @@ func (p *publisher) send(number uint64, message *plugs.Message) error {
 		p.scratch = strconv.AppendUint(append(p.scratch[:0], p.inbox...), number, 36)
 		m.Reply = string(p.scratch)
 	}
-	if err = p.client.PublishMsg(m); errors.Is(err, nats.ErrMaxPayload) {
+	err := p.client.PublishMsg(m)
+	if errors.Is(err, nats.ErrMaxPayload) {
 		p.answer(number, refusal{fmt.Errorf("the message has %d bytes, more than the server's max_payload of %d", m.Size(), p.client.MaxPayload())})
 		return nil
 	}
@@ -222,10 +219,11 @@ func (p *publisher) await() error {
 		case <-time.After(broker.Timeout / 2):
 		}
 		p.mu.Lock()
-		awaited := p.awaited
+		awaited, count := p.awaited, uint64(len(p.answers))
 		p.mu.Unlock()
-		if awaited == before {
-			return fmt.Errorf("no stream has confirmed %d messages in %s", awaited, broker.Timeout)
+		// The server says that nobody listens only if not even a plain subscriber does.
+		for i := uint64(0); awaited == before && i < count; i++ {
+			p.answer(p.first+i, nats.ErrNoResponders)
 		}
 		before = awaited
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/pluglane/pluglane/internal/connector/connectortest"
@@ -125,4 +126,13 @@ func TestMistakes(t *testing.T) {
 		}
 		connectortest.Refuses(t, f.expand("[route.r]\nfrom = { "+c.from+" }\nto = { "+c.to+" }"), c.status, c.says)
 	}
+}
+
+func TestSubjectThatOnlyASubscriberHearsIsADeadLetter(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, jetstream.LimitsPolicy)
+	must(f.client.Subscribe(f.name+".heard", func(m *nats.Msg) { _ = m.Respond([]byte("thanks")) }))
+	f.publish("NAME.in.x", `{"to":"heard"}`)
+	f.start(fromStream + `to = { SERVER, stream = "NAME_out", subject = "NAME.{body.to...}" }`)
+	f.expect(dead, "no stream holds")
 }
