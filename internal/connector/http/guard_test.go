@@ -1,6 +1,7 @@
 package http
 
 import (
+	"bufio"
 	"crypto/hmac"
 	"crypto/sha256"
 	"fmt"
@@ -183,6 +184,18 @@ func TestSlowClientsTimeOut(t *testing.T) {
 	}
 }
 
+func TestRefusalReachesClientsThatAreStillSending(t *testing.T) {
+	r := start(t, "[limits]\nmessage_size = '1MiB'\n"+route("", scripted))
+	for _, sent := range []int{0, 16_000_000} {
+		response, err := http.ReadResponse(bufio.NewReader(r.dial(largeHead+strings.Repeat(" ", sent))), nil)
+		check(t, err)
+		text, err := io.ReadAll(response.Body)
+		if response.Body.Close(); err != nil || response.StatusCode != http.StatusRequestEntityTooLarge {
+			t.Errorf("after %d bytes: %s %s (%v)", sent, response.Status, text, err)
+		}
+	}
+}
+
 func (r *rig) buffered() int {
 	listeners.Lock()
 	defer listeners.Unlock()
@@ -203,6 +216,9 @@ func TestBufferBoundsMemory(t *testing.T) {
 	for _, conn := range conns {
 		conn.Close()
 	}
+	eventually(t, r.log.String, func() bool { return r.buffered() == 0 })
+
+	r.post(`{"k":1}`+strings.Repeat(" ", 5<<20)).is(200, "")
 	eventually(t, r.log.String, func() bool { return r.buffered() == 0 })
 
 	lines := r.post(strings.Repeat(`{"k":1,"do":"large"}`+"\n", 50), asLines, "Reply-Token: a").is(200, `{"line":50,"status":200,"outcome":"delivered","omitted":`)

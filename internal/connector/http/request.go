@@ -47,12 +47,17 @@ func (q *request) charge(bytes int) {
 	q.source.buffer.Add(exchange.Load{Bytes: bytes})
 }
 
+// tryCharge lets a request that is alone pass the limit, since trying again would not help it.
 func (q *request) tryCharge(bytes int) bool {
-	room := q.source.buffer.TryAcquire(exchange.Load{Bytes: bytes})
-	if room {
+	switch buffer := &q.source.buffer; {
+	case buffer.TryAcquire(exchange.Load{Bytes: bytes}):
 		q.charged += bytes
+	case buffer.Load().Bytes <= q.charged:
+		q.charge(bytes)
+	default:
+		return false
 	}
-	return room
+	return true
 }
 
 func (q *request) letGo() {

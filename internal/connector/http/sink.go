@@ -17,8 +17,9 @@ import (
 // A sink sends each key's outputs one after another, and different keys side by side.
 type sink struct {
 	*sinkSettings
-	client http.Client
-	header http.Header // of every request
+	client    http.Client
+	header    http.Header // of every request
+	unordered bool
 
 	mu                     sync.Mutex
 	notBefore              time.Time // from Retry-After
@@ -52,7 +53,7 @@ func (s *sinkSettings) Open(env connector.Env) (connector.Sink, error) {
 	// A redirect would turn a POST into a GET, or take the message and its credentials somewhere else.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &sink{
-		sinkSettings: s, header: header, setbacks: map[int]setback{},
+		sinkSettings: s, header: header, unordered: s.Unordered || env.Unordered, setbacks: map[int]setback{},
 		client: http.Client{Transport: transport, CheckRedirect: stay, Timeout: s.Timeout},
 	}, nil
 }
@@ -122,7 +123,7 @@ func (s *sink) chains(outputs []connector.Output) (chains [][]int) {
 			continue
 		}
 		at, found := byKey[string(outputs[i].Key)]
-		if !found || s.Unordered {
+		if !found || s.unordered {
 			at, chains = len(chains), append(chains, nil)
 			byKey[string(outputs[i].Key)] = at
 		}

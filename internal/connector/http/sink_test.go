@@ -251,7 +251,7 @@ func TestKeysGoSideBySideAndInOrder(t *testing.T) {
 
 func TestUnorderedSinkIgnoresKeys(t *testing.T) {
 	inTime(t, func(http.ResponseWriter, received) { time.Sleep(time.Second) }, func(t *testing.T, s *sink, _ *receiver) {
-		s.Unordered, s.Concurrency = true, 2
+		s.unordered, s.Concurrency = true, 2
 		began := time.Now()
 		if check(t, s.Send(t.Context(), outputs("a1", "a2", "a3", "a4"))); time.Since(began) != 2*time.Second {
 			t.Errorf("it took %s", time.Since(began))

@@ -171,3 +171,33 @@ func TestStopTellsThoseWhoWait(t *testing.T) {
 	r.stop()
 	caller.Wait()
 }
+
+func TestRequestThatPrepareSplits(t *testing.T) {
+	r := start(t, route("", "prepare = ['script']\nincoming = ['dedup']"))
+	for _, outcome := range []string{"delivered", "duplicate"} {
+		r.post(`{"do":"many"}`, "Idempotency-Key: a").is(200, `{"a":1.10}`+"\n"+`"two`).has(outcomeHeader, outcome)
+		r.post(`{"do":"many"}`, "Idempotency-Key: b", asLines, "Reply-Token: "+outcome).is(200, outcome+`","outputs":[{"a":1.10},"two`)
+	}
+}
+
+// Replies share pooled memory, so each caller must get back exactly its own lines.
+func TestConcurrentBatchesKeepApart(t *testing.T) {
+	r := start(t, route("", "key = 'body.k'"))
+	var callers sync.WaitGroup
+	for caller := range 6 {
+		callers.Go(func() {
+			for round := range 8 {
+				var body, want strings.Builder
+				for line := range 1 + 60*round {
+					text := fmt.Sprintf(`{"k":%d,"pad":"%s"}`, line, strings.Repeat(fmt.Sprint(caller), 37*round))
+					fmt.Fprintln(&body, text)
+					fmt.Fprintf(&want, `{"line":%d,"status":200,"outcome":"delivered","outputs":[%s]}`+"\n", line+1, text)
+				}
+				if got := r.post(body.String(), asLines); got.body != want.String() {
+					t.Errorf("caller %d got %.300s", caller, got.body)
+				}
+			}
+		})
+	}
+	callers.Wait()
+}
