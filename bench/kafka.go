@@ -1,5 +1,206 @@
 package main
 
-import "github.com/pluglane/pluglane/bench/rig"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
 
-func kafkaRows() []rig.Row { return nil }
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/pluglane/pluglane/bench/rig"
+)
+
+// A kafkaJob takes events from a topic to a topic. Each record's key is its event's.
+type kafkaJob struct {
+	events rig.Events
+	job    rig.Job
+	route  string // the keys of the route besides from and to
+	// transactional says that the route keeps state, and so commits offsets with its output. The other
+	// route is unordered.
+	transactional, repartitions bool
+	bento                       string // its processor
+}
+
+const (
+	byRecordKey = "key = \"broker.key\"\n"
+	bentoUpper  = `{"wasm": {"module_path": "${GUEST}", "function": "process"}}`
+	bentoTotal  = `{"mutation": "let t = cache_get(\"c\", this.account).number().catch(0) + this.amount\n` +
+		`let x = cache_set(\"c\", this.account, $t.int64().string())\nroot.total = $t.int64()"}`
+)
+
+func kafkaRows() []rig.Row {
+	upper, sum := rig.Job{Upper: true}, rig.Job{Total: true}
+	return []rig.Row{
+		{Name: "kafka/transform", Setup: kafkaJob{usual, upper, byRecordKey + transform.route, true, false, bentoUpper}.setup},
+		{Name: "kafka/unordered", Setup: kafkaJob{usual, upper, "unordered = true\n" + transform.route, false, false, bentoUpper}.setup},
+		{Name: "kafka/total", Setup: kafkaJob{usual, sum, byRecordKey + total.route, true, false, bentoTotal}.setup},
+		{Name: "kafka/repartition", Setup: kafkaJob{usual, sum, "key = \"body.account\"\n" + total.route, true, true, bentoTotal}.setup},
+		{Name: "kafka/restore", Setup: onRestore},
+	}
+}
+
+// A kafkaRun is a job with its input in place.
+type kafkaRun struct {
+	kafkaJob
+	*kafkaCluster
+	want *rig.Digest
+}
+
+func (k kafkaJob) prepare(r *rig.Rig) (*kafkaRun, error) {
+	cluster, err := openKafka(r)
+	if err != nil {
+		return nil, err
+	}
+	k.events.Count = r.Count(k.events.Count)
+	return &kafkaRun{k, cluster, k.job.Want(k.events, r.Seed)}, cluster.fill(k.events)
+}
+
+func (k kafkaJob) setup(r *rig.Rig) ([]rig.Contender, error) {
+	run, err := k.prepare(r)
+	if err != nil {
+		return nil, err
+	}
+	return []rig.Contender{
+		{Name: "Pluglane", Run: func() (rig.Result, error) { return run.inRound(run.pluglane) }},
+		{Name: "Bento, at least once, keeping nothing", Target: leastRatio, Run: func() (rig.Result, error) { return run.inRound(run.withBento) }},
+		{Name: "franz-go loop, copying", Run: func() (rig.Result, error) { return run.inRound(run.bareLoop) }},
+	}, nil
+}
+
+func (k *kafkaRun) hostFile(round string) (string, error) {
+	ends := fmt.Sprintf(`from = { type = "kafka", brokers = [%[1]q], topic = %[2]q, group = %[3]q, create = true }
+to = { type = "kafka", brokers = [%[1]q], topic = %[3]q }
+`, k.address, k.input, round)
+	file := fmt.Sprintf(fileTemplate, k.Example("upper"), k.Example("balance"), durable, ends+k.route)
+	path, err := k.WriteFile("exchange.toml", "%s", strings.Replace(file, "key = \"body.account\"\n", "", 1))
+	return path, errors.Join(err, os.RemoveAll(k.Path("data")))
+}
+
+func (k *kafkaRun) pluglane(round string) (rig.Result, error) {
+	file, err := k.hostFile(round)
+	if err != nil {
+		return rig.Result{}, err
+	}
+	// Markers take offsets too, so the end of a topic that is written in transactions is not enough.
+	var read []string
+	if k.repartitions {
+		read = []string{k.input, round + "-" + k.input + "-repartition"}
+	} else if k.transactional {
+		read = []string{k.input}
+	}
+	return k.checked(k.HostCommand(file), round, read...)
+}
+
+func (k *kafkaRun) checked(command *exec.Cmd, round string, read ...string) (rig.Result, error) {
+	result, err := k.timed(command, round, read...)
+	if err != nil {
+		return result, err
+	}
+	if err = k.verify(round, k.want); !k.transactional && errors.Is(err, rig.ErrOrder) {
+		result.Note, err = "keys out of order, as asked", nil
+	}
+	return result, err
+}
+
+// These were the fastest settings found. One thread and one batch in flight keep each key in order.
+const bentoOnKafka = `{
+  "http": {"enabled": false}, "metrics": {"none": {}}, "logger": {"level": "WARN"},
+  "input": {"kafka_franz": {
+    "seed_brokers": [%[1]q], "topics": [%[2]q], "consumer_group": %[3]q, "checkpoint_limit": 100000,
+    "fetch_max_wait": "100ms", "batching": {"count": 2000, "period": "20ms"}
+  }},
+  "cache_resources": [{"label": "c", "memory": {"default_ttl": "5m"}}],
+  "pipeline": {"threads": %[5]d, "processors": [%[4]s]},
+  "output": {"kafka_franz": {
+    "seed_brokers": [%[1]q], "topic": %[3]q, "key": "${! @kafka_key }", "compression": "snappy", "max_in_flight": %[6]d,
+    "max_buffered_records": 100000
+  }}
+}`
+
+func (k *kafkaRun) withBento(round string) (rig.Result, error) {
+	threads, inFlight := 1, 1
+	if !k.transactional {
+		threads, inFlight = 2, 4
+	}
+	file, err := k.WriteFile("bento.yaml", bentoOnKafka, k.address, k.input, round, k.bento, threads, inFlight)
+	if err != nil {
+		return rig.Result{}, err
+	}
+	command, err := k.BentoCommand(file, "GUEST="+k.Example("upper-bento"))
+	if err != nil {
+		return rig.Result{}, err
+	}
+	return k.checked(command, round)
+}
+
+// timed runs a command until its output is whole, and its group has reached the ends of those topics.
+func (k *kafkaRun) timed(command *exec.Cmd, round string, read ...string) (rig.Result, error) {
+	began := time.Now()
+	process, err := rig.Start(command)
+	if err != nil {
+		return rig.Result{}, err
+	}
+	err = k.await(round, k.events.Count, read)
+	wall := time.Since(began)
+	result, stopErr := process.Stop()
+	result.Messages, result.Wall = k.events.Count, wall
+	return result, errors.Join(err, stopErr)
+}
+
+func ownCPU() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only for wrong arguments
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// bareLoop is the floor: the client that Pluglane uses, in a group, with no plug and no transaction.
+func (k *kafkaRun) bareLoop(round string) (rig.Result, error) {
+	began, cpu := time.Now(), ownCPU()
+	client, err := kgo.NewClient(kgo.SeedBrokers(k.address), kgo.ConsumerGroup(round), kgo.ConsumeTopics(k.input))
+	if err != nil {
+		return rig.Result{}, err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), kafkaPatience)
+	defer cancel()
+	for copied := 0; copied < k.events.Count; {
+		fetches := client.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			return rig.Result{}, err
+		}
+		for record := range fetches.RecordsAll() {
+			record.Topic = round
+			client.Produce(context.Background(), record, nil)
+			copied++
+		}
+	}
+	err = client.Flush(ctx)
+	result := rig.Result{Messages: k.events.Count, Wall: time.Since(began), CPU: ownCPU() - cpu}
+	return result, errors.Join(err, k.verify(round, rig.Job{}.Want(k.events, k.Seed)))
+}
+
+// onRestore times a host with an empty data folder, from its start until it has handled a hundred more
+// events. Each key was written once, as in a changelog that is fully compacted.
+func onRestore(r *rig.Rig) ([]rig.Contender, error) {
+	events := rig.Events{Count: 1_000_000, Keys: 1_000_000, Size: 50}
+	k, err := kafkaJob{events: events, job: rig.Job{Total: true}, route: byRecordKey + total.route, transactional: true}.prepare(r)
+	if err != nil {
+		return nil, err
+	}
+	round, err := k.newRound()
+	if err == nil {
+		_, err = k.pluglane(round)
+	}
+	return []rig.Contender{{Name: "Pluglane, keys restored", Run: func() (rig.Result, error) {
+		file, err := k.hostFile(round)
+		if err := errors.Join(err, k.fill(rig.Events{Count: 100, Keys: 100, Size: 50})); err != nil {
+			return rig.Result{}, err
+		}
+		return k.timed(k.HostCommand(file), round, k.input)
+	}}}, err
+}
