@@ -82,7 +82,10 @@ func (v *vetting) routes() error {
 		return err
 	}
 	inFile := sortedKeys(v.File.Routes)
-	appeared := without(inFile, stored)
+	appeared, err := v.unknownRoutes(inFile)
+	if err != nil {
+		return err
+	}
 	for _, name := range without(stored, inFile) {
 		route := v.route(name)
 		held, err := holdsData(route)
@@ -92,6 +95,8 @@ func (v *vetting) routes() error {
 		discard := v.command("state delete %s --all", name)
 		switch {
 		case !held:
+			known := route.Rows(layout.Known)
+			v.writes.DeleteRange(known.Prefix, known.End())
 		case len(appeared) > 0:
 			v.refuseRename("route "+name, appeared, discard, func(to string) string { return v.command("state rename route %s %s", name, to) })
 		default:
@@ -107,6 +112,20 @@ func (v *vetting) routes() error {
 		}
 	}
 	return nil
+}
+
+func (v *vetting) unknownRoutes(names []string) (unknown []string, _ error) {
+	for _, name := range names {
+		known, knownErr := knownNames(v.route(name))
+		held, err := holdsData(v.route(name))
+		if err = errors.Join(err, knownErr); err != nil {
+			return nil, err
+		}
+		if !known[""] && !held {
+			unknown = append(unknown, name)
+		}
+	}
+	return unknown, nil
 }
 
 func (v *vetting) modules(settings *config.Route) error {

@@ -90,6 +90,28 @@ func TestSplitting(t *testing.T) {
 	}
 }
 
+// What has been taken from a pipe cannot be read again.
+func TestStopKeepsWhatWasTakenFromAPipe(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	c := new(collector)
+	env := connector.Env{Limits: &plugs.Limits{MessageSize: plugs.MiB}}
+	err := readPipe(ctx, stopper{c, stop}, env, "stdin", formatJSONL, strings.NewReader(numbers(0, 3*batchInputs)))
+	if err != nil || len(c.records) != 3*batchInputs {
+		t.Fatalf("got %d records, %v", len(c.records), err)
+	}
+}
+
+// A stopper stops the host at its first batch.
+type stopper struct {
+	*collector
+	stop func()
+}
+
+func (s stopper) Submit(ctx context.Context, batch *connector.Batch) error {
+	s.stop()
+	return s.collector.Submit(ctx, batch)
+}
+
 type endless byte
 
 func (e endless) Read(buffer []byte) (int, error) {
@@ -138,7 +160,8 @@ func FuzzSplitting(f *testing.F) {
 				end = r.to
 			}
 			if want, known := simplySplit(format, text); known && !slices.EqualFunc(whole, want, func(r record, body string) bool {
-				return r.body == body || format == formatJSON && r.body == strings.ReplaceAll(body, "\r", "\n") || len(body) > limit && r.failed
+				return r.body == body || format == formatJSONL && r.body == strings.Trim(body, " \t\r") ||
+					format == formatJSON && r.body == strings.ReplaceAll(body, "\r", "\n") || len(body) > limit && r.failed
 			}) {
 				t.Fatalf("%s: got %v, want %q", format, whole, want)
 			}
