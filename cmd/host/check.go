@@ -36,6 +36,14 @@ func describePlan(out io.Writer, plan *engine.Plan) {
 		worst += describeRoute(out, plan, route)
 		fmt.Fprintln(out)
 	}
+	for _, name := range slices.Sorted(maps.Keys(plan.Modules)) {
+		uses := func(route *config.Route) bool {
+			return slices.ContainsFunc(slices.Concat(route.Preparation, route.Stages), func(s config.Stage) bool { return s.Name == name })
+		}
+		if !slices.ContainsFunc(plan.File.Order, uses) {
+			fmt.Fprintf(out, "No route uses the module %s.\n", name)
+		}
+	}
 	if plan.File.Durable() {
 		fmt.Fprintf(out, "A durable run, with its data in %s.\n", plan.File.Host.DataDir)
 	} else {

@@ -84,12 +84,12 @@ type Route struct {
 	From         *Source          `toml:"from" doc:"The source. A route that another feeds needs none."`
 	Prepare      []Use            `toml:"prepare" doc:"Plugs that run before the key is read, in the source's order, with no state."`
 	Key          []plugs.Selector `toml:"key" doc:"Where the key is. Several selectors are joined with |. With none, the route is one ordered stream."`
-	DefaultKey   string           `toml:"default_key" doc:"The key of a message whose own is missing, empty or null. Without it such a message fails."`
+	DefaultKey   string           `toml:"default_key" filled:"true" doc:"The key of a message whose own is missing, empty or null. Without it such a message fails."`
 	Unordered    bool             `toml:"unordered" doc:"Spread a route that has no key over the lanes. Its modules have no state."`
 	ID           plugs.Selector   `toml:"id" doc:"What becomes message_id, unless it is missing, empty or null."`
 	Lanes        int              `toml:"lanes" doc:"How many messages run at once. By default the number of cores, and at least 2."`
 	Incoming     []Use            `toml:"incoming" doc:"Plugs before the handler."`
-	Handler      string           `toml:"handler" doc:"The module that does the route's main work."`
+	Handler      string           `toml:"handler" filled:"true" doc:"The module that does the route's main work."`
 	Outgoing     []Use            `toml:"outgoing" doc:"Plugs for each message that the handler passes or emits."`
 	To           *Sink            `toml:"to" doc:"The sink of messages that name no destination."`
 	Destinations map[string]*Sink `toml:"destination" doc:"Further sinks, chosen by setting destination to the name."`

@@ -16,7 +16,9 @@ type feed struct {
 	redelivers bool
 	immutable  bool
 	trusted    bool // its messages have passed the size limit once, and built-ins may have grown them since
-	unsettled  atomic.Int64
+	// left says that a stop cut a message short in prepare, which none after it may then overtake.
+	left      atomic.Bool
+	unsettled atomic.Int64
 
 	source  connector.Source
 	name    string

@@ -23,6 +23,8 @@ func (f *feed) Submit(ctx context.Context, source *connector.Batch) error {
 	for i := range b.jobs {
 		j := &b.jobs[i]
 		switch {
+		case f.left.Load():
+			ended = append(ended, ending{job: j, outcome: plugs.Left})
 		case j.arrived.Fault != nil:
 			ended = append(ended, failure(j, connector.Malformed, layout.StageSource, 1, j.arrived.Fault))
 		case len(j.message.Body()) > int(p.limits.MessageSize) && !f.trusted:

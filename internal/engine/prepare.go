@@ -47,14 +47,13 @@ func (pr *preparer) prepare(ctx context.Context, p *program, j *job, ended []end
 			number--
 			continue
 		}
-		if r.host.interrupted.Load() {
-			return append(ended, ending{job: j, outcome: plugs.Left})
-		}
-		if verdict == plugs.Reject || number >= p.Retry.Attempts {
+		interrupted := r.host.interrupted.Load()
+		if verdict == plugs.Reject || number >= p.Retry.Attempts && !interrupted {
 			return append(ended, a.failure(verdict, err))
 		}
 		pr.submit()
-		if !r.sleep(ctx, p.Retry.After(number)) {
+		if interrupted || !r.sleep(ctx, p.Retry.After(number)) {
+			j.origin.feed.left.Store(true)
 			return append(ended, ending{job: j, outcome: plugs.Left})
 		}
 	}

@@ -177,6 +177,21 @@ func TestPrepareRetriesInPlaceAndHasNoState(t *testing.T) {
 	})
 }
 
+func TestNothingOvertakesAMessageThatAStopLeftInPrepare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, nil)
+		r.modules = map[string]plugs.Func{"m": func(_ plugs.Attempt, m *plugs.Message) (plugs.Verdict, error) {
+			if number(m, "n") == 1 {
+				return plugs.Retry, errOnPurpose
+			}
+			return plugs.Pass, nil
+		}}
+		r.start(route("prepare = ['m']", "retry.delay = '1h'")).send(`{"n":0}`, `{"n":1}`, `{"n":2}`)
+		r.wantCount(r.pause(), plugs.Left, 2)
+		r.want("out", `{"n":0}`)
+	})
+}
+
 func TestADeadLetterHoldsTheMessageAsItArrived(t *testing.T) {
 	r := newRig(t, nil)
 	r.run(route(byKey, "prepare = ['unwrap']", "handler = 'probe'"), `{"body":{"k":7,"do":"reject"}}`)

@@ -122,7 +122,7 @@ func (t *timers) fire(ctx context.Context, f *feed, by uint64) {
 		if damaged = err; err != nil {
 			return false
 		}
-		if timer.due > by {
+		if timer.due > by || ctx.Err() != nil {
 			later = timer.due
 			return false
 		}
@@ -132,7 +132,7 @@ func (t *timers) fire(ctx context.Context, f *feed, by uint64) {
 		if len(jobs) == atATime {
 			submit()
 		}
-		return ctx.Err() == nil
+		return true
 	})
 	if err = errors.Join(err, damaged); err != nil {
 		t.route.fail(err)

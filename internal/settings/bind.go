@@ -169,7 +169,7 @@ func (b *Binder) scalar(path string, value any, target reflect.Value, field Fiel
 		return
 	}
 	if err := b.convert(value, target, field); err != nil && field.Secret {
-		b.Addf(path, "is not valid (the value is secret, so it is not shown). %s", field.Doc)
+		b.Addf(path, "is empty or not valid (it is secret, so it is not shown). %s", field.Doc)
 	} else if err != nil {
 		b.Addf(path, "%v", err)
 	}
@@ -233,7 +233,7 @@ func (b *Binder) setString(text string, target reflect.Value, field Field) error
 	switch {
 	case len(field.Enum) > 0 && !slices.Contains(field.Enum, text):
 		return fmt.Errorf("%q is unknown; %s", text, Suggest(text, field.Enum))
-	case text == "" && (field.Required || field.Path):
+	case text == "" && (field.Required || field.Path || field.Secret || field.Filled):
 		return fmt.Errorf("is empty. %s", field.Doc)
 	case field.Path && !filepath.IsAbs(text):
 		text = filepath.Join(b.Dir, text)

@@ -10,7 +10,11 @@ import (
 	"github.com/BurntSushi/toml"
 )
 
-const maxFileSize = 16 << 20
+const (
+	maxFileSize = 16 << 20
+	// maxNesting is checked beforehand, as the parser has no limit. Brackets in strings count, so it is high.
+	maxNesting = 2000
+)
 
 // Open parses a TOML file, and returns its content with a Binder for it.
 func Open(file string) (map[string]any, *Binder, error) {
@@ -35,6 +39,8 @@ func Parse(file string, text []byte) (map[string]any, *Binder, error) {
 		binder.Addf("", "the file is larger than the limit of %d MiB", maxFileSize>>20)
 	case bytes.IndexByte(text[:min(len(text), 8)], 0) >= 0:
 		binder.Addf("", "the file is UTF-16 or not text; save it as UTF-8")
+	case nesting(text) > maxNesting:
+		binder.Addf("", "brackets are nested deeper than the limit of %d", maxNesting)
 	default:
 		// The position, and not the library's excerpt, as the line may hold a secret.
 		if err := toml.Unmarshal(text, &content); errors.As(err, &syntax) {
@@ -44,6 +50,20 @@ func Parse(file string, text []byte) (map[string]any, *Binder, error) {
 		}
 	}
 	return content, binder, binder.Err()
+}
+
+func nesting(text []byte) (deepest int) {
+	depth := 0
+	for _, c := range text {
+		switch c {
+		case '[', '{':
+			depth++
+			deepest = max(deepest, depth)
+		case ']', '}':
+			depth = max(0, depth-1)
+		}
+	}
+	return deepest
 }
 
 var reference = regexp.MustCompile(`\$\$\{|\$\{(?:([A-Za-z_]\w*)(:-[^}]*)?\})?`)
