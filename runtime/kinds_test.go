@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -83,6 +84,25 @@ func TestExtismMemory(t *testing.T) {
 		call(plug(export), "in").fails(t, plugs.Reject, "outside the memory that it has allocated")
 	}
 	call(plug("wild_input"), "in").fails(t, plugs.Reject, "byte 1000 of an input of 2")
+}
+
+func TestExtismPluginOnTheAssemblyScriptPDK(t *testing.T) {
+	asc, dir := testenv.Tool(t, "asc"), t.TempDir()
+	if err := os.CopyFS(dir, os.DirFS("testdata/extism-assemblyscript")); err != nil {
+		t.Fatal(err)
+	}
+	for _, step := range [][]string{
+		{testenv.Tool(t, "npm"), "install", "--prefix", ".", "--no-audit", "--no-fund", "@extism/as-pdk@1.0.0"},
+		{asc, "plug.ts", "-O", "--outFile", "plug.wasm", "--use", "abort=plug/stop"},
+	} {
+		command := exec.Command(step[0], step[1:]...)
+		command.Dir = dir
+		run(t, command)
+	}
+	trail, attempt := loadPlug(t, Options{Path: filepath.Join(dir, "plug.wasm"), Config: map[string]any{"separator": " → "}}), plugtest.New()
+	callIn(attempt, trail, "one").passes(t, "one")
+	callIn(attempt, trail, "two").passes(t, "one → two")
+	call(trail, "another key").passes(t, "another key")
 }
 
 func TestExtismPluginOnTheRustPDK(t *testing.T) {
