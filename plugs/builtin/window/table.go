@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"math/bits"
+
+	"github.com/pluglane/pluglane/internal/bloom"
 )
 
 // An ID is 128 bits of an id's SHA-256. With fewer, or a weaker hash, a collision could drop a real message.
@@ -22,13 +24,6 @@ func (id ID) page() byte  { return byte(id[0]>>8) % pages }
 func (id ID) place(length int) int {
 	place, _ := bits.Mul64(id[0], uint64(length))
 	return int(place)
-}
-
-func (id ID) filterBits() (mask uint64) {
-	for i := range 6 {
-		mask |= 1 << (id[1] >> (6 * i) & 63)
-	}
-	return mask
 }
 
 // A mark says that an id counts as seen until it expires, in Unix nanoseconds.
@@ -57,7 +52,7 @@ type table struct {
 	slice  *slice
 	slots  []mark
 	count  int
-	filter []byte
+	filter bloom.Filter
 }
 
 func (t *table) bytes() int { return len(t.slots) * markSize }
@@ -94,21 +89,12 @@ func (t *table) put(m mark) (grown int) {
 	return grown
 }
 
-// newFilter gives each mark 16 bits, and keeps its bits in one word: about 1 in 250 look-ups reads in vain.
-func (t *table) newFilter() []byte {
-	filter := make([]byte, 8*(t.count/4+1))
+func (t *table) newFilter() bloom.Filter {
+	filter := bloom.New(t.count)
 	for _, m := range t.slots {
 		if m.expires != 0 {
-			word := filterWord(filter, m.id)
-			binary.LittleEndian.PutUint64(word, binary.LittleEndian.Uint64(word)|m.id.filterBits())
+			filter.Add(m.id)
 		}
 	}
 	return filter
 }
-
-func (t *table) mayHaveSpilled(id ID) bool {
-	mask := id.filterBits()
-	return binary.LittleEndian.Uint64(filterWord(t.filter, id))&mask == mask
-}
-
-func filterWord(filter []byte, id ID) []byte { return filter[8*id.place(len(filter)/8):] }

@@ -96,7 +96,7 @@ func (w *Window) holds(t *table, id ID, now int64) (bool, error) {
 	switch {
 	case t.slots != nil:
 		return t.slot(id).expires > now, nil
-	case t.filter != nil && t.mayHaveSpilled(id):
+	case t.filter != nil && t.filter.MayHave(id):
 		expires, err := w.readSpilled(t.slice, id)
 		return expires > now, err
 	}
