@@ -143,7 +143,7 @@ func TestDiskFaultsChangeNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(*seed, uint64(len(name))))
 			struck, midway, rounds := 0, 0, 0
-			for ; struck < *crashes; rounds++ {
+			for ; needsMore(struck, midway); rounds++ {
 				input := workload(random, 3000)
 				calm := newMachine(newFolder(t).with(input))
 				calm.setLanes(2)
@@ -153,7 +153,7 @@ func TestDiskFaultsChangeNothing(t *testing.T) {
 				m := newMachine(newFolder(t).with(input))
 				// A start that fails leaves the next more to do, so the reach grows until a run gets somewhere.
 				const shortest = 120
-				for running, reach := true, int64(shortest); running && struck < *crashes; {
+				for running, reach := true, int64(shortest); running && needsMore(struck, midway); {
 					m.setLanes(1 + random.IntN(8))
 					before, f := m.outputSize(), newFault()
 					f.countdown.Store(1 + random.Int64N(reach))

@@ -33,7 +33,7 @@ func (f folder) outputSize() int64 {
 func TestKillsChangeNothing(t *testing.T) {
 	random := rand.New(rand.NewPCG(*seed, 0))
 	kills, midway, rounds := 0, 0, 0
-	for ; kills < *crashes; rounds++ {
+	for ; needsMore(kills, midway); rounds++ {
 		input := workload(random, 20_000)
 		calm := newFolder(t).with(input)
 		calm.setLanes(2)
@@ -41,7 +41,7 @@ func TestKillsChangeNothing(t *testing.T) {
 		calm.mustBeFull(want)
 
 		f := newFolder(t).with(input)
-		for running := true; running && kills < *crashes; {
+		for running := true; running && needsMore(kills, midway); {
 			f.setLanes(1 + random.IntN(8))
 			began, before := time.Now(), f.outputSize()
 			// Most kills come while output is flowing, however slow the machine. The others hit the start,

@@ -19,6 +19,9 @@ var (
 	seed    = flag.Uint64("seed", 1, "decides the input and the moments of the crashes")
 )
 
+// needsMore goes past the count for a while if by chance no crash has come in the middle of a run.
+func needsMore(made, midway int) bool { return made < *crashes || midway == 0 && made < *crashes+100 }
+
 // workload returns input files for testdata/exchange.toml. What comes of each key does not depend on timing.
 func workload(random *rand.Rand, messages int) map[string]string {
 	var lines []string

@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -46,6 +47,12 @@ type watchedFS struct {
 }
 
 func (w watchedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	// Pebble syncs the names of a new manifest and of the marker that points to it together, so a power loss
+	// could keep the marker alone, and the store would not open.
+	if strings.HasPrefix(w.PathBase(name), "marker.manifest.") {
+		dir, _ := w.OpenDir(w.PathDir(name)) // errors do not return
+		_, _ = dir.Sync(), dir.Close()
+	}
 	return w.watch(w.FS.Create(name, category))
 }
 
