@@ -7,22 +7,41 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/pluglane/pluglane/internal/bloom"
 	"github.com/pluglane/pluglane/plugs"
 )
 
 // Temporary is the store of a filter run. It is empty, and touches no disk, until it is first written to.
 type Temporary struct {
-	mu    sync.Mutex
+	mu    sync.RWMutex
 	dir   string
 	store atomic.Pointer[Store]
+	// keys has every key that was ever set, so that a new key, the common miss, costs no search.
+	keys bloom.Filter
+}
+
+// usualKeys sizes the filter at 16 MiB. With many more keys it only saves fewer searches.
+const usualKeys = 8 << 20
+
+func filterItem(key []byte) [2]uint64 {
+	hash := xxhash.Sum64(key)
+	return [2]uint64{hash, hash} // the filter takes its word from the high bits, and its mask from the low
 }
 
 // Get returns a copy of the value.
 func (t *Temporary) Get(key []byte) ([]byte, bool, error) {
-	if s := t.store.Load(); s != nil {
+	if s := t.store.Load(); s != nil && t.mayHave(key) {
 		return s.Get(key)
 	}
 	return nil, false, nil
+}
+
+func (t *Temporary) mayHave(key []byte) bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.keys.MayHave(filterItem(key))
 }
 
 // Scan visits a range of keys as they were when it began.
@@ -39,6 +58,11 @@ func (t *Temporary) Apply(writes *plugs.Writes, _ bool) error {
 	if err != nil {
 		return fmt.Errorf("making a temporary store (set TMPDIR to move it): %w", err)
 	}
+	t.mu.Lock()
+	for write := range writes.All() {
+		t.keys.Add(filterItem(write.Key))
+	}
+	t.mu.Unlock()
 	return s.Apply(writes, false)
 }
 
@@ -53,6 +77,7 @@ func (t *Temporary) open() (s *Store, err error) {
 			return nil, err
 		}
 	}
+	t.keys = bloom.New(usualKeys)
 	s, err = Open(t.dir)
 	t.store.Store(s)
 	return s, err
