@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 	"syscall"
 	"time"
 
@@ -32,12 +33,13 @@ type queuePair interface {
 
 func brokerRows() []rig.Row {
 	return []rig.Row{
-		brokerRow("nats", "PLUGLANE_TEST_NATS", 200_000, openStreams),
-		brokerRow("rabbitmq", "PLUGLANE_TEST_AMQP", 100_000, openQueues),
+		brokerRow("nats", "PLUGLANE_TEST_NATS", 200_000, false, openStreams),
+		brokerRow("rabbitmq", "PLUGLANE_TEST_AMQP", 100_000, true, openQueues),
 	}
 }
 
-func brokerRow(name, variable string, count int, open func(url, name string) (queuePair, error)) rig.Row {
+// brokerRow's target is twice Bento's rate or, where the broker is the limit, half of Bento's CPU.
+func brokerRow(name, variable string, count int, isLimit bool, open func(url, name string) (queuePair, error)) rig.Row {
 	return rig.Row{Name: name, Setup: func(r *rig.Rig) ([]rig.Contender, error) {
 		if os.Getenv(variable) == "" {
 			return nil, rig.Skip("needs $" + variable)
@@ -48,9 +50,23 @@ func brokerRow(name, variable string, count int, open func(url, name string) (qu
 		}
 		r.Cleanup(pair.close)
 		job := brokerJob{r, pair, rig.Events{Count: r.Count(count), Keys: usual.Keys, Size: usual.Size}}
+		var ours rig.Result
+		bento := rig.Contender{Name: "Bento", Run: job.bento, Target: 2}
+		if isLimit {
+			bento.Target, bento.Run = 0, func() (rig.Result, error) {
+				theirs, err := job.bento()
+				if 2*ours.CPU > theirs.CPU {
+					theirs.Note = strings.TrimPrefix(theirs.Note+"; **missed** half of this CPU", "; ")
+				}
+				return theirs, err
+			}
+		}
 		return []rig.Contender{
-			{Name: "Pluglane", Run: job.pluglane},
-			{Name: "Bento", Run: job.bento, Target: 2},
+			{Name: "Pluglane", Run: func() (_ rig.Result, err error) {
+				ours, err = job.pluglane()
+				return ours, err
+			}},
+			bento,
 			{Name: "bare client loop, no plug", Run: job.bare, Target: 0.8},
 		}, nil
 	}}

@@ -9,13 +9,14 @@ import (
 	"github.com/pluglane/pluglane/internal/connector/broker"
 )
 
-const socketBuffer = 128 << 10
+const socketBuffer = 256 << 10
 
 // A socket makes fewer system calls than the library, which makes one for each message that it writes.
 type socket struct {
 	net.Conn
-	reader  *bufio.Reader
-	mayRead func() (waited bool)
+	reader      *bufio.Reader
+	mayRead     func() (waited bool) // only of a consumer
+	isStreaming bool                 // the last read found several messages, at once, and took all that there were
 
 	mu        sync.Mutex
 	writer    *bufio.Writer
@@ -32,11 +33,23 @@ func dial(link *broker.Link, network, address string, mayRead func() bool) (*soc
 }
 
 func (s *socket) Read(data []byte) (int, error) {
+	if s.mayRead == nil || s.reader.Buffered() > 0 {
+		return s.reader.Read(data)
+	}
 	// Heartbeats that were not read are no sign of a dead broker.
-	if s.reader.Buffered() == 0 && s.mayRead != nil && s.mayRead() {
+	if s.mayRead() {
 		_ = s.SetReadDeadline(time.Now().Add(3 * broker.Timeout)) // if the socket is closed, the read says so
 	}
-	return s.reader.Read(data)
+	// RabbitMQ sends a backlog a few messages at a time, and each few would cost the route a sync.
+	const pause, few = 2 * time.Millisecond, 4 << 10
+	if s.isStreaming {
+		time.Sleep(pause)
+	}
+	began := time.Now()
+	size, err := s.reader.Read(data)
+	received := size + s.reader.Buffered()
+	s.isStreaming = few < received && received < socketBuffer && time.Since(began) < pause/2
+	return size, err
 }
 
 func (s *socket) Write(data []byte) (int, error) {
