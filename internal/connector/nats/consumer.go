@@ -51,8 +51,8 @@ func (r *reader) attach(s *session, stream *jetstream.StreamInfo) error {
 	}
 
 	if held != nil && (held.NumAckPending > 0 || !r.fits(&config)) {
-		// The server would send unacknowledged messages late, and among newer ones, so the consumer is made
-		// anew at the first of them. Meanwhile a bookmark keeps the place, and in an interest stream the messages.
+		// The server redelivers in the order in which messages timed out, so the consumer is made anew at
+		// the first unacknowledged one. Meanwhile a bookmark keeps the place, and in an interest stream the messages.
 		release, err := r.claim(c, &config)
 		if err != nil {
 			return err
