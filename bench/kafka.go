@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -40,6 +41,7 @@ func kafkaRows() []rig.Row {
 		{Name: "kafka/unordered", Setup: kafkaJob{usual, upper, "unordered = true\n" + transform.route, false, false, bentoUpper}.setup},
 		{Name: "kafka/total", Setup: kafkaJob{usual, sum, byRecordKey + total.route, true, false, bentoTotal}.setup},
 		{Name: "kafka/repartition", Setup: kafkaJob{usual, sum, "key = \"body.account\"\n" + total.route, true, true, bentoTotal}.setup},
+		{Name: "kafka/latency", Setup: onSingleEvents},
 		{Name: "kafka/restore", Setup: onRestore},
 	}
 }
@@ -203,4 +205,42 @@ func onRestore(r *rig.Rig) ([]rig.Contender, error) {
 		}
 		return k.timed(k.HostCommand(file), round, k.input)
 	}}}, err
+}
+
+// onSingleEvents waits for each event's committed output before it sends the next, so each is a transaction.
+func onSingleEvents(r *rig.Rig) ([]rig.Contender, error) {
+	k, err := kafkaJob{events: rig.Events{Keys: 100, Size: usual.Size}, route: byRecordKey + total.route}.prepare(r)
+	return []rig.Contender{{Name: "Pluglane, one at a time", Run: func() (rig.Result, error) { return k.inRound(k.oneAtATime) }}}, err
+}
+
+func (k *kafkaRun) oneAtATime(round string) (rig.Result, error) {
+	file, err := k.hostFile(round)
+	if err != nil {
+		return rig.Result{}, err
+	}
+	client, err := kgo.NewClient(kgo.SeedBrokers(k.address), kgo.ConsumeTopics(round), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.DefaultProduceTopic(k.input), kgo.ProducerLinger(0), kgo.FetchMaxWait(100*time.Millisecond))
+	if err != nil {
+		return rig.Result{}, err
+	}
+	defer client.Close()
+	process, err := rig.Start(k.HostCommand(file))
+	if err != nil {
+		return rig.Result{}, err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), kafkaPatience)
+	defer cancel()
+	var latencies []time.Duration
+	for event := range (rig.Events{Count: k.Count(1000), Keys: 100, Size: usual.Size}).All(k.Seed) {
+		// The round's name tells the event from those that earlier rounds left in the topic.
+		line, began := fmt.Appendf(nil, `%s,"round":"%s %d"`, event.Line[:len(event.Line)-1], round, len(latencies)), time.Now()
+		client.Produce(ctx, &kgo.Record{Key: fmt.Append(nil, event.Key), Value: append(line, '}')}, nil)
+		for answered := false; !answered && ctx.Err() == nil; {
+			client.PollFetches(ctx).EachRecord(func(output *kgo.Record) { answered = answered || bytes.HasPrefix(output.Value, line) })
+		}
+		latencies = append(latencies, time.Since(began))
+	}
+	result, err := process.Stop()
+	result.Messages, result.Note = len(latencies), rig.Percentiles(latencies)
+	return result, errors.Join(err, ctx.Err())
 }

@@ -67,8 +67,8 @@ func newFake(t *testing.T, client []kgo.Opt, options ...kfake.Opt) *broker {
 }
 
 func connect(t *testing.T, address string, options ...kgo.Opt) *broker {
-	b := &broker{T: t, address: address, prefix: "t" + rand.Text()[:8] + "."}
-	b.options = append(options, kgo.SeedBrokers(address), kgo.MetadataMinAge(50*time.Millisecond), kgo.DisableClientMetrics())
+	options = append(options, kgo.SeedBrokers(address), kgo.MetadataMinAge(50*time.Millisecond), kgo.DisableClientMetrics())
+	b := &broker{T: t, address: address, options: options, prefix: "t" + rand.Text()[:8] + "."}
 	b.client = b.dial(kgo.ProducerLinger(0), kgo.ProducerBatchMaxBytes(1<<20))
 	b.admin = kadm.NewClient(b.client)
 	return b
@@ -120,9 +120,9 @@ func (b *broker) delete(name string) {
 	b.client.PurgeTopicsFromClient(b.prefix + name)
 }
 
-func (b *broker) produce(topic string, records ...*kgo.Record) error {
+func (b *broker) produce(records ...*kgo.Record) error {
 	for _, record := range records {
-		record.Topic = b.prefix + topic
+		record.Topic = b.prefix + "in"
 	}
 	return b.client.ProduceSync(b.Context(), records...).FirstErr()
 }

@@ -94,7 +94,7 @@ func (c *changelog) transact(writes *plugs.Writes, d *draft, moved *advance) err
 	if err := c.cache.draft(d, &c.flat, &c.notes); err != nil || len(d.records) == 0 {
 		return err
 	}
-	ctx, cancel := outlast(c.ctx, 2*drainTimeout, sendTimeout)
+	ctx, cancel := outlast(c.ctx, drainTimeout, sendTimeout)
 	defer cancel()
 	began := time.Now()
 	if err := c.transactor.commit(ctx, d.records, moved); err != nil {

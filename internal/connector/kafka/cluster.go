@@ -89,32 +89,36 @@ func (c *Cluster) sameLogin(other *Cluster) bool {
 }
 
 // A dialer makes clients of one cluster. They connect when they are first used.
-type dialer []kgo.Opt
+type dialer struct {
+	options []kgo.Opt
+	codec   kgo.CompressionCodec
+}
 
 func (c *Cluster) dialer() (dialer, error) {
 	codec := map[string]kgo.CompressionCodec{
 		"none": kgo.NoCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(),
 		"zstd": kgo.ZstdCompression(), "gzip": kgo.GzipCompression(),
 	}[c.Compression]
-	d := dialer{
+	options := []kgo.Opt{
 		kgo.SeedBrokers(c.Brokers...), kgo.ClientID("pluglane"), kgo.DisableClientMetrics(),
-		kgo.ProducerBatchCompression(codec), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(time.Second),
 		// The defaults of these two leave a partition idle for seconds after a leader has moved.
 		kgo.MetadataMinAge(200 * time.Millisecond),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return time.Duration(min(tries, 20)) * 50 * time.Millisecond }),
 	}
 	config, err := c.TLS.Config()
 	if config != nil {
-		d = append(d, kgo.DialTLSConfig(config))
+		options = append(options, kgo.DialTLSConfig(config))
 	}
 	if c.SASL != nil {
-		d = append(d, kgo.SASL(c.SASL.mechanism()))
+		options = append(options, kgo.SASL(c.SASL.mechanism()))
 	}
-	return d, err
+	return dialer{options, codec}, err
 }
 
 func (d dialer) dial(options ...kgo.Opt) (*kgo.Client, error) {
-	client, err := kgo.NewClient(slices.Concat(d, options)...)
+	// Each client gets its own option for the codec, as it writes to the list in there.
+	client, err := kgo.NewClient(append(slices.Concat(d.options, options), kgo.ProducerBatchCompression(d.codec))...)
 	return client, connector.Fatal(err)
 }
 

@@ -50,7 +50,7 @@ func (b *broker) rig(from, to *connectortest.Proxy, keys string) connectortest.R
 			for _, message := range messages {
 				records = append(records, asRecord(message))
 			}
-			return b.produce("in", records...)
+			return b.produce(records...)
 		},
 		Receive: b.receiver("out"), ReceiveDead: b.receiver("dead"),
 		Unacknowledged: func() (int, error) { return b.lag("in") },

@@ -41,11 +41,11 @@ func TestAStatelessRouteLosesNothingWithItsDisk(t *testing.T) {
 	b.create("out", 1)
 	proxy, out := b.newProxy(), b.follow("out")
 	h := b.start(b.fileTo(b.tableAt(proxy.Address, "out", ""), "", ""))
-	b.check(b.produce("in", text("1")...))
+	b.check(b.produce(text("1")...))
 	b.expect(out, "1")
 	b.awaitLag(0)
 	proxy.Stall()
-	b.check(b.produce("in", text("2", "3")...))
+	b.check(b.produce(text("2", "3")...))
 	time.Sleep(time.Second) // two chances to commit too early
 	b.awaitLag(2)
 	h.Kill()
@@ -81,14 +81,14 @@ func TestStatelessHostsHandOverWithoutRepeats(t *testing.T) {
 func TestResetOffsets(t *testing.T) {
 	eachWay(t, func(b *broker, route string) {
 		out := b.follow("out")
-		b.check(b.produce("in", text("1", "2")...))
+		b.check(b.produce(text("1", "2")...))
 		h := b.start(b.file("", route))
 		b.expect(out, "1", "2")
 		h.Stop()
 		var offsets kadm.Offsets
 		offsets.AddOffset(b.prefix+"in", 0, 1, -1)
 		b.check(b.admin.CommitAllOffsets(b.Context(), b.prefix+"g", offsets))
-		b.check(b.produce("in", text("3")...))
+		b.check(b.produce(text("3")...))
 		// State has seen the second record, and must not see it again.
 		if h.again(b.file("", route)); route == ways["plain"] {
 			b.expect(out, "2", "3")
@@ -118,7 +118,7 @@ func TestAttributesAndTombstones(t *testing.T) {
 	b.create("in", 1)
 	b.create("out", 1)
 	now := time.Now()
-	b.check(b.produce("in", text("")[0], &kgo.Record{
+	b.check(b.produce(text("")[0], &kgo.Record{
 		Key: []byte("k"), Timestamp: now, Headers: []kgo.RecordHeader{{Key: "a", Value: []byte("1")}, {Key: "A", Value: []byte("2")}, {Key: "destination", Value: []byte("x")}},
 	}))
 	want := map[string]string{
@@ -146,19 +146,19 @@ func TestOutputThatNoTopicTakesIsADeadLetter(t *testing.T) {
 		to := func(topic, value string) *kgo.Record {
 			return &kgo.Record{Key: []byte("k"), Value: []byte(value), Headers: []kgo.RecordHeader{{Key: "topic", Value: []byte(b.prefix + topic)}}}
 		}
-		b.check(b.produce("in",
+		b.check(b.produce(
 			to("out.small", "first"), to("out.small", strings.Repeat(rand.Text(), 100)), to("out.missing", ""), to("in", ""),
 			to("out.*", ""), to("out.a-changelog", ""), to("out.small", "last"), text("default")[0]))
 		sink := b.table("out", fmt.Sprintf(`, topic_from = "header.topic", topics = ["%sout.*"]`, b.prefix))
 		b.start(b.fileTo(sink, "", route+"dead_letter = "+b.table("dead", "")))
 		b.expect(b.follow("out.small"), "first", "last")
 		b.expect(b.follow("out"), "default")
-		var letters string
+		var letters []byte
 		for _, record := range b.collect(b.follow("dead"), 5) {
-			letters += string(record.Value)
+			letters = append(letters, record.Value...)
 		}
 		for reason, count := range map[string]int{"max.message.bytes": 1, "does not exist": 1, "not among": 2, "cannot be a topic": 1} {
-			if strings.Count(letters, reason) != count {
+			if strings.Count(string(letters), reason) != count {
 				b.Errorf("want %d letters that say %q in %s", count, reason, letters)
 			}
 		}
@@ -167,7 +167,7 @@ func TestOutputThatNoTopicTakesIsADeadLetter(t *testing.T) {
 
 func TestAMissingTopicIsAnError(t *testing.T) {
 	eachWay(t, func(b *broker, route string) {
-		b.check(b.produce("in", text("1")...))
+		b.check(b.produce(text("1")...))
 		connectortest.Refuses(b, b.fileTo(b.table("nowhere", ""), "", route), 1, "nowhere does not exist", "create = true")
 		b.start(b.fileTo(b.table("made", ", create = true, partitions = 2"), "", route))
 		b.expect(b.follow("made"), "1")
@@ -226,11 +226,11 @@ func TestConsoleTools(t *testing.T) {
 	tool := func(stdin, class string, args ...string) string {
 		return service(t, strings.NewReader(stdin), append([]string{"tool", "org.apache.kafka.tools." + class, "--bootstrap-server", b.address}, args...)...)
 	}
-	var input string
+	var input strings.Builder
 	for i := range 20 {
-		input += fmt.Sprintf("message_id:m%d,X-Tenant:t\ta%d\t{\"account\":\"a%[2]d\",\"amount\":2}\n", i, i%10)
+		fmt.Fprintf(&input, "message_id:m%d,X-Tenant:t\ta%d\t{\"account\":\"a%[2]d\",\"amount\":2}\n", i, i%10)
 	}
-	tool(input, "ConsoleProducer", "--topic", b.prefix+"in", "--property", "parse.key=true", "--property", "parse.headers=true")
+	tool(input.String(), "ConsoleProducer", "--topic", b.prefix+"in", "--property", "parse.key=true", "--property", "parse.headers=true")
 	b.start(b.file(`, partitioner = "murmur2"`, rekeys))
 	b.awaitLag(0)
 	output := tool("", "consumer.ConsoleConsumer", "--topic", b.prefix+"out", "--partition", "0", "--offset", "earliest", "--max-messages", "20",

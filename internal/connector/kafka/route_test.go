@@ -89,7 +89,7 @@ func (l *ledger) round(accounts int) {
 	for account := range accounts {
 		records = append(records, l.event(fmt.Sprint("a", account)))
 	}
-	l.check(l.produce("in", records...))
+	l.check(l.produce(records...))
 }
 
 func (l *ledger) receive() {
@@ -126,15 +126,13 @@ func text(values ...string) (records []*kgo.Record) {
 }
 
 // expect checks that the next records hold those texts, in order.
-func (b *broker) expect(next func() []*kgo.Record, texts ...string) []*kgo.Record {
+func (b *broker) expect(next func() []*kgo.Record, texts ...string) {
 	b.Helper()
-	records := b.collect(next, len(texts))
-	for i, record := range records {
+	for i, record := range b.collect(next, len(texts)) {
 		if !strings.Contains(string(record.Value), texts[i]) {
 			b.Errorf("record %d is %.400s; want %s", i, record.Value, texts[i])
 		}
 	}
-	return records
 }
 
 func (b *broker) awaitLag(want int) {

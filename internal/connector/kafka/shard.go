@@ -229,7 +229,7 @@ type adopted struct {
 // Send only drafts the records, which point into the outputs. The write that follows it commits them.
 func (a *adopted) Send(_ context.Context, outputs []connector.Output) error {
 	store := a.tenure.store
-	ctx, cancel := outlast(store.ctx, 2*drainTimeout, sendTimeout)
+	ctx, cancel := outlast(store.ctx, drainTimeout, sendTimeout)
 	defer cancel()
 	a.unordered = a.tenure.env.Load().Unordered
 	return a.address(ctx, store.transactor.producer, outputs, func(to *topic, output *connector.Output) {

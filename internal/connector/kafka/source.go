@@ -45,9 +45,9 @@ func (s *source) Run(ctx context.Context, intake connector.Intake) error {
 	s.way.Store(session.placement.Way)
 	if err = session.run(); ctx.Err() != nil {
 		s.parting = session
-		return nil
+	} else {
+		session.leave(drainTimeout)
 	}
-	session.leave(drainTimeout)
 	return err
 }
 

@@ -48,7 +48,7 @@ retry = { delay = "1h" }
 		return &kgo.Record{Key: []byte(key), Value: fmt.Appendf(nil, `{"id":%q,%s}`, id, rest)}
 	}
 	first := b.start(file)
-	b.check(b.produce("in", event("parked", "1", `"tries":2,"amount":5`), event("a", "2", `"tries":1,"amount":1`), event("a", "3", `"tries":1,"amount":"bad"`)))
+	b.check(b.produce(event("parked", "1", `"tries":2,"amount":5`), event("a", "2", `"tries":1,"amount":1`), event("a", "3", `"tries":1,"amount":"bad"`)))
 	first.AwaitLog("dead letter")
 	// It returns once it is committed, and the letter with it.
 	long := strings.Repeat("0123456789abcdef", 1<<16)
@@ -58,7 +58,7 @@ retry = { delay = "1h" }
 	resume()
 	second := b.start(strings.Replace(file, `"1h"`, `"1ms"`, 1))
 	b.expect(out, `"balance":1}`, `"balance":5}`)
-	b.check(b.produce("in", event("a", "2", `"tries":1,"amount":1`), event("a", "4", `"tries":1,"amount":2`)))
+	b.check(b.produce(event("a", "2", `"tries":1,"amount":1`), event("a", "4", `"tries":1,"amount":2`)))
 	b.expect(out, `"balance":3}`)
 	if got := second.command("", "state", "get", "r", "balance", "a", "long"); strings.TrimSpace(got) != long {
 		t.Errorf("the long value has %d bytes; want %d", len(got), len(long))
@@ -78,7 +78,7 @@ func TestATimerFiresOnTheNextOwner(t *testing.T) {
 	b.create("out", 1)
 	file := b.file("", fmt.Sprintf("key = \"broker.key\"\nhandler = \"idle\"\n[module.idle]\npath = '%s'\nconfig = { gap = \"2s\" }\n",
 		testenv.Path("plugins", "examples", "sessions", "sessions.wasm")))
-	b.check(b.produce("in", text("{}", "{}")...))
+	b.check(b.produce(text("{}", "{}")...))
 	first := b.start(file)
 	b.awaitLag(0)
 	first.Stop()
@@ -124,7 +124,7 @@ func TestAnUnorderedDedupSeesAllPartitions(t *testing.T) {
 	for i := range 60 {
 		records = append(records, &kgo.Record{Key: fmt.Append(nil, i), Value: fmt.Appendf(nil, `{"id":%d}`, i%10)})
 	}
-	b.check(b.produce("in", records...))
+	b.check(b.produce(records...))
 	h := b.start(b.file("", "unordered = true\nid = \"body.id\"\nincoming = [\"dedup\"]\n"))
 	b.awaitLag(0)
 	connectortest.Eventually(t, func() error {
@@ -241,7 +241,7 @@ func TestAGroupThatKeptStateGoesOnAsItBegan(t *testing.T) {
 	b := newBroker(t)
 	b.create("in", 1)
 	b.create("out", 1)
-	b.check(b.produce("in", text(`{"account":"a","tries":2}`)...))
+	b.check(b.produce(text(`{"account":"a","tries":2}`)...))
 	h := b.start(b.file("", "key = \"body.account\"\nhandler = \"flaky\"\nretry = { delay = \"1h\" }\n"))
 	b.awaitLag(0)
 	h.Stop()
