@@ -114,7 +114,7 @@ func TestABusyKeyGivesOthersTheirTurn(t *testing.T) {
 		}
 		began := time.Now()
 		_, err := x.Do(t.Context(), "B", 0)
-		if waited := time.Since(began); err != nil || waited > 3*time.Second {
+		if waited := time.Since(began); err != nil || waited > 4*time.Second {
 			t.Fatalf("B took %v: %v", waited, err)
 		}
 	})

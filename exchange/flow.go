@@ -13,6 +13,7 @@ type flow[T any] struct {
 	inBucket   *flow[T]
 	inQueue    *flow[T]
 	length     int
+	streak     int // items that it has run in its present turn
 	failures   int
 	lastParked *node[T]  // once the flow is ready again: the nodes up to this one were given to Park
 	due        time.Time // zero unless parked
@@ -129,13 +130,20 @@ func (t *flowTable[T]) all(yield func(*flow[T]) bool) {
 type flowQueue[T any] struct{ first, last *flow[T] }
 
 func (q *flowQueue[T]) push(f *flow[T]) {
-	f.inQueue = nil
+	f.inQueue, f.streak = nil, 0
 	if q.first == nil {
 		q.first = f
 	} else {
 		q.last.inQueue = f
 	}
 	q.last = f
+}
+
+func (q *flowQueue[T]) pushFront(f *flow[T]) {
+	if f.inQueue = q.first; q.first == nil {
+		q.last = f
+	}
+	q.first = f
 }
 
 func (q *flowQueue[T]) pop() *flow[T] {

@@ -104,9 +104,18 @@ func (l *lane[T]) absorb() {
 	l.inbox = l.inbox[:0]
 }
 
+// itemsPerTurn is more than one so that items finish in about the order in which they came. Otherwise the
+// second item of each key would wait a whole round, and hold its batch's room for that long.
+const itemsPerTurn = 3
+
 func (l *lane[T]) advance(flow *flow[T], next Next) {
 	if !next.Again {
-		if l.flows.finishHead(flow) {
+		if !l.flows.finishHead(flow) {
+			return
+		}
+		if flow.streak++; flow.streak < itemsPerTurn {
+			l.ready.pushFront(flow)
+		} else {
 			l.ready.push(flow)
 		}
 		return

@@ -45,7 +45,7 @@ type LanesConfig[T any] struct {
 // Lanes is the scheduler within [Exchange], for callers that hand over work in batches and collect results
 // in their own way. It takes whatever it is given: the caller bounds it, with a [Budget].
 //
-// A key has one lane. Within a lane the keys that have work take turns, one item each.
+// A key has one lane. Within a lane the keys that have work take turns, a few items each.
 type Lanes[T any] struct {
 	config LanesConfig[T]
 	mu     sync.Mutex // held to submit and to resize

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -161,7 +162,7 @@ func (s *slot) open() {
 }
 
 func (s *slot) close(end ending) {
-	const manyEndings, manyBytes = 1024, 256 << 10
+	const manyEndings, manyBytes = 512, 128 << 10
 	s.endings = append(s.endings, end)
 	full := len(s.endings) == manyEndings
 	if s.uncharged.Bytes >= manyBytes {
@@ -170,6 +171,9 @@ func (s *slot) close(end ending) {
 	}
 	if s.mu.Unlock(); full {
 		s.ledger.kick()
+		// Where lanes hold every core, the committer, the sinks and the source would otherwise run only once
+		// the lanes are empty, and the cores would then wait for them.
+		runtime.Gosched()
 	}
 }
 

@@ -67,7 +67,7 @@ func TestABusyKeyGivesAnotherItsTurn(t *testing.T) {
 		r.start(route(byKey, "lanes = 1", "handler = 'slow'")).sendMany(10_000, numbered(1))
 		r.send(`{"k":"B"}`)
 		synctest.Wait()
-		time.Sleep(3500 * time.Millisecond)
+		time.Sleep(4500 * time.Millisecond)
 		if !slices.Contains(r.bodies("out"), `{"k":"B"}`) {
 			t.Errorf("B is still waiting, after %v", r.bodies("out"))
 		}
