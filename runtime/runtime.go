@@ -11,6 +11,9 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"sync"
+
+	"github.com/tetratelabs/wazero"
 
 	"github.com/pluglane/pluglane/hostabi/fetch"
 	"github.com/pluglane/pluglane/runtime/internal/wasm"
@@ -39,12 +42,19 @@ var errClosed = errors.New("the runtime is closed")
 
 // New returns a Runtime.
 func New(host Host) (*Runtime, error) {
+	primeWazero()
 	r := &Runtime{host: host, network: fetch.NewTransport()}
 	r.host.Transport = cmp.Or[http.RoundTripper](host.Transport, r.network)
 	r.host.Logger = cmp.Or(host.Logger, slog.New(slog.DiscardHandler))
 	r.open, r.close = context.WithCancelCause(context.Background())
 	return r, nil
 }
+
+// primeWazero has wazero look up its own version, which it keeps in a global with no lock, before modules
+// load side by side.
+var primeWazero = sync.OnceFunc(func() {
+	_ = wazero.NewRuntime(context.Background()).Close(context.Background())
+})
 
 // Close stops the guests that are still running or waiting, whose calls end in a Retry, and closes idle
 // connections. Modules and plugs are closed by their owners, before or after.

@@ -1,13 +1,25 @@
 package main
 
 import (
+	"maps"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"slices"
 
+	"github.com/pluglane/pluglane/internal/config"
 	"github.com/pluglane/pluglane/plugs"
 )
+
+// headroomFor is small for a run that makes next to no garbage, as one that keeps off the network does.
+func headroomFor(file *config.File) plugs.Size {
+	callsOut := func(module *config.Module) bool { return len(module.AllowHosts) > 0 }
+	if file.Finite() && !slices.ContainsFunc(slices.Collect(maps.Values(file.Modules)), callsOut) {
+		return 4 * plugs.MiB
+	}
+	return 96 * plugs.MiB
+}
 
 // paceCollector lets the heap grow between collections by half of what is live, or by headroom if that is
 // more. Go's one ratio suits neither end: a large heap here is mostly caches, which need no doubling, and a

@@ -66,11 +66,7 @@ func (r *runner) run(command *cobra.Command, path string) (err error) {
 	}
 	defer wasm.Close()
 	file := plan.File
-	if file.Finite() {
-		paceCollector(4 * plugs.MiB)
-	} else {
-		paceCollector(48 * plugs.MiB)
-	}
+	paceCollector(headroomFor(file))
 	r.path, r.wasm, r.console = path, wasm, new(console)
 	r.level.Set(file.Host.LogLevel)
 	logger, flushLog := logging.New(r.console, file.Host.LogFormat, &r.level)
