@@ -89,7 +89,7 @@ func TestMetricsFollowAReload(t *testing.T) {
 	}
 }
 
-// Scenario 26, for a key that waits for a retry and for one whose call does not return.
+// Health names the stuck ones: a key that waits for a retry and one whose call does not return.
 func TestHealthNamesAStuckKeyAndItsAge(t *testing.T) {
 	began := time.Now()
 	f := startWithTraffic(t, "")
