@@ -2,6 +2,9 @@ package kafka_test
 
 import (
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -76,8 +79,13 @@ func TestATimerFiresOnTheNextOwner(t *testing.T) {
 	b := newBroker(t)
 	b.create("in", 2)
 	b.create("out", 1)
-	file := b.file("", fmt.Sprintf("key = \"broker.key\"\nhandler = \"idle\"\n[module.idle]\npath = '%s'\nconfig = { gap = \"2s\" }\n",
-		testenv.Path("plugins", "examples", "sessions", "sessions.wasm")))
+	module := filepath.Join(t.TempDir(), "sessions.wasm")
+	build := exec.Command("go", "build", "-buildmode=c-shared", "-o", module)
+	build.Dir, build.Env = testenv.Path("plugins", "examples", "sessions"), append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm", "GOFLAGS=")
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	file := b.file("", fmt.Sprintf("key = \"broker.key\"\nhandler = \"idle\"\n[module.idle]\npath = '%s'\nconfig = { gap = \"2s\" }\n", module))
 	b.check(b.produce(text("{}", "{}")...))
 	first := b.start(file)
 	b.awaitLag(0)
