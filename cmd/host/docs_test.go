@@ -3,6 +3,7 @@
 package main
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -180,13 +181,13 @@ func TestTheSessionsOfTheHTTPPage(t *testing.T) {
 		if block.language != "console" {
 			continue
 		}
-		var got string
+		var got []byte
 		for _, command := range commandsOf(block.text) {
 			patient := strings.Replace(here.Replace(command), "curl", "curl --silent --noproxy '*' --retry 10 --retry-connrefused", 1)
 			output, _ := exec.Command("sh", "-c", patient).Output()
-			got += "$ " + command + strings.TrimSpace(string(output)) + "\n"
+			got = fmt.Appendf(got, "$ %s%s\n", command, strings.TrimSpace(string(output)))
 		}
-		if got != block.text {
+		if string(got) != block.text {
 			t.Errorf("got:\n%s", got)
 		}
 	}
