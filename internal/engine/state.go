@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/pluglane/pluglane/internal/layout"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 // The methods of an attempt that reach state and timers.
@@ -82,49 +81,4 @@ func (a *attempt) checkStateLimits() error {
 		return fmt.Errorf("the attempt touched more than the limit of %s of state (limits.state_size)", limits.StateSize)
 	}
 	return nil
-}
-
-// A sweep removes expired state from the store, a little after each commit. Only the committer writes
-// state to a durable store, so a value that it finds expired is not being replaced behind its back.
-type sweep struct {
-	from []byte // where it has got to; nil between passes
-	due  time.Time
-}
-
-// sweepState reports whether there is more to do at once.
-func (r *route) sweepState(p *program, now time.Time) (more bool, err error) {
-	const rowsAtATime = 4096
-	for module, ttl := range p.stateTTLs {
-		s := r.sweeps[module]
-		if now.Before(s.due) {
-			continue
-		}
-		space, rows := r.space.Of(layout.State, module), 0
-		var writes plugs.Writes
-		from := s.from
-		if s.from = nil; from == nil {
-			from = space.Prefix
-		}
-		err := space.Scan(from, space.End(), func(key, value []byte) bool {
-			if rows++; rows > rowsAtATime {
-				s.from = append(s.from, key...)
-				return false
-			}
-			if written, _, err := layout.CutNumber(value); err == nil && layout.Expired(written, ttl, now) {
-				writes.Delete(key)
-			}
-			return true
-		})
-		if err == nil && writes.Len() > 0 {
-			err = space.Apply(&writes, false)
-		}
-		if err != nil {
-			return false, err
-		}
-		if more = more || s.from != nil; s.from == nil {
-			s.due = now.Add(ttl / 2)
-		}
-		r.sweeps[module] = s
-	}
-	return more, nil
 }

@@ -50,6 +50,20 @@ type timers struct {
 
 const never = math.MaxUint64
 
+// reschedule moves a timer in the order of due times.
+func (g *group) reschedule(c *cell) {
+	order, name := g.route.timers.order, []byte(c.key[1:])
+	if c.scheduled != 0 {
+		g.writes.Delete(order.Key(layout.Number(c.scheduled), name))
+	}
+	if c.scheduled = 0; c.present {
+		g.writes.Set(order.Key(layout.Number(c.stamp), name))
+		if c.scheduled = c.stamp; g.earliest == 0 || c.stamp < g.earliest {
+			g.earliest = c.stamp
+		}
+	}
+}
+
 // scheduled says that a timer was stored with that due time, if it is not zero.
 func (t *timers) scheduled(due uint64) {
 	if due == 0 {
