@@ -22,9 +22,9 @@ func main() {
 	switch args := os.Args[1:]; {
 	case len(args) == 2 && args[0] == "echo":
 		stopped, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-		defer stop()
 		go func() { log.Fatal(http.ListenAndServe(args[1], http.HandlerFunc(echo))) }()
 		<-stopped.Done()
+		stop()
 	case len(args) == 4 && args[0] == "get":
 		get(args[1], must(strconv.Atoi(args[2])), must(strconv.Atoi(args[3])))
 	default:
