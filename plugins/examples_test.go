@@ -16,6 +16,9 @@ import (
 // These modules are committed, and tested as they lie: CI rebuilds them first.
 var committed = []string{"balance", "redact", "upper", "upper-bento"}
 
+// These have tests of their own: the first in its folder, and the others with their connectors.
+var wholeJobs = []string{"clean-jsonl", "github-webhooks", "rabbitmq-ledger"}
+
 // sampleLines holds a line that each example's sample input must give.
 var sampleLines = map[string]string{
 	"balance":     `{"account":"alice","amount":-350,"balance":850}`,
@@ -33,11 +36,7 @@ var sampleLines = map[string]string{
 
 func TestExamples(t *testing.T) {
 	files, err := filepath.Glob(testenv.Path("plugins", "examples", "*", "exchange.toml"))
-	// An example that is a whole job has a test of its own.
-	files = slices.DeleteFunc(files, func(file string) bool {
-		tests, _ := filepath.Glob(filepath.Join(filepath.Dir(file), "*_test.go"))
-		return len(tests) > 0 || strings.Contains(file, "rabbitmq") // with the connector's tests, which have the broker
-	})
+	files = slices.DeleteFunc(files, func(file string) bool { return slices.Contains(wholeJobs, filepath.Base(filepath.Dir(file))) })
 	if err != nil || len(files) != len(sampleLines) {
 		t.Fatalf("found %d examples, and lines for %d (%v)", len(files), len(sampleLines), err)
 	}

@@ -27,7 +27,7 @@ func TestSettings(t *testing.T) {
 		from("listen = '[::]:80'"): "beyond loopback",
 		from("listen = 'a.example:80', tls = { cert = 'c', key = 'k' }"):         "beyond loopback",
 		from("listen = ':80', token = []"):                                       "beyond loopback",
-		from("listen = ':80', token = ''"):                                       "token is empty",
+		from("listen = ':80', token = ''"):                                       "token: is empty",
 		from("listen = ':80', token = 'hush'"):                                   "",
 		from("listen = ':80', allow_unauthenticated = true"):                     "",
 		from("listen = ':80', tls = { cert = 'c', key = 'k', client_ca = 'a' }"): "",
