@@ -31,7 +31,12 @@ func guestRows() (rows []rig.Row) {
 			return transform.handledBy(runtime.Options{Path: r.Example("upper-bento")}).setup(r)
 		}},
 		rig.Row{Name: "kind/extism", Setup: func(r *rig.Rig) ([]rig.Contender, error) {
-			return besideBareCalls(r, transform, runtime.Options{Path: filepath.Join(r.Root, "runtime/testdata/extism.wasm"), Export: "upper"})
+			crate := filepath.Join(r.Root, "runtime/testdata/extism-rust")
+			if err := build(crate, "cargo", "build", "--locked", "--release", "--target", "wasm32-unknown-unknown", "--target-dir", "target"); err != nil {
+				return nil, err
+			}
+			module := filepath.Join(crate, "target/wasm32-unknown-unknown/release/extism_plug.wasm")
+			return besideBareCalls(r, transform, runtime.Options{Path: module, Export: "upper"})
 		}},
 		rig.Row{Name: "kind/wasi", Setup: func(r *rig.Rig) ([]rig.Contender, error) {
 			if err := build(r.Dir, "clang", "--target=wasm32-wasi", "-O2", "-o", "upper.wasm", filepath.Join(r.Root, "bench/command/upper.c")); err != nil {

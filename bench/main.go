@@ -68,6 +68,9 @@ func run(r rig.Rig, pattern string, rounds int, solo bool) error {
 			return fmt.Errorf("building the host; is this run from bench/? %w\n%s", err, output)
 		}
 	}
+	if r.Host, err = filepath.Abs(r.Host); err != nil {
+		return err
+	}
 	fmt.Printf("Seed %d, medians of %d rounds.\n\n", r.Seed, rounds)
 	fmt.Println("| row | contender | messages/s | Pluglane's ratio | CPU/message | peak memory | note |")
 	fmt.Println("| --- | --- | ---: | ---: | ---: | ---: | --- |")
