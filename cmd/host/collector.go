@@ -1,21 +1,24 @@
 package main
 
 import (
-	"maps"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
-	"slices"
 
-	"github.com/pluglane/pluglane/internal/config"
+	"github.com/pluglane/pluglane/hostabi"
+	"github.com/pluglane/pluglane/internal/engine"
 	"github.com/pluglane/pluglane/plugs"
 )
 
-// headroomFor is small for a run that makes next to no garbage, as one that keeps off the network does.
-func headroomFor(file *config.File) plugs.Size {
-	callsOut := func(module *config.Module) bool { return len(module.AllowHosts) > 0 }
-	if file.Finite() && !slices.ContainsFunc(slices.Collect(maps.Values(file.Modules)), callsOut) {
+// headroomFor is small only for a run that makes next to no garbage: one that keeps off the network, and
+// makes no instance for each message.
+func headroomFor(plan *engine.Plan) plugs.Size {
+	tidy := plan.File.Finite()
+	for name, module := range plan.Modules {
+		tidy = tidy && len(plan.File.Modules[name].AllowHosts) == 0 && module.Info().Entry != hostabi.CommandEntry
+	}
+	if tidy {
 		return 4 * plugs.MiB
 	}
 	return 96 * plugs.MiB

@@ -66,7 +66,7 @@ func (r *runner) run(command *cobra.Command, path string) (err error) {
 	}
 	defer wasm.Close()
 	file := plan.File
-	paceCollector(headroomFor(file))
+	paceCollector(headroomFor(plan))
 	r.path, r.wasm, r.console = path, wasm, new(console)
 	r.level.Set(file.Host.LogLevel)
 	logger, flushLog := logging.New(r.console, file.Host.LogFormat, &r.level)
