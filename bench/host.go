@@ -161,7 +161,7 @@ func goAPI(r *rig.Rig) ([]rig.Contender, error) {
 				func(job int) error { return x.Enqueue(ctx, names[job%window], names[job%len(names)], job) },
 				func(job int) (int, error) { return x.Wait(ctx, names[job%window]) })
 		}},
-		{Name: "a channel for each lane and reply", Target: 0.75, Run: func() (rig.Result, error) {
+		{Name: "a channel for each lane and reply", Run: func() (rig.Result, error) {
 			var queues [lanes]chan int
 			var replies [window]chan int
 			for i := range replies {

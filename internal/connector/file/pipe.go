@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"runtime"
 
 	"github.com/pluglane/pluglane/internal/connector"
 )
@@ -45,6 +46,8 @@ type interruptibleReader struct {
 }
 
 func (r interruptibleReader) Read(buffer []byte) (int, error) {
+	// What was just submitted runs on this thread first, rather than wait for another to wake and take it.
+	runtime.Gosched()
 	return interruptibly(r.ctx, func() (int, error) { return r.reader.Read(buffer) })
 }
 
