@@ -18,7 +18,8 @@ import (
 const watchInterval = 200 * time.Millisecond
 
 // supervise reloads the host when asked to, and stops it if the store breaks while nothing is committing.
-func (r *runner) supervise(hangups <-chan os.Signal) {
+// loaded is the stamp of what it started with.
+func (r *runner) supervise(hangups <-chan os.Signal, loaded string) {
 	var broken <-chan struct{}
 	durable, isDurable := r.options.Store.(*store.Store)
 	if isDurable {
@@ -29,7 +30,6 @@ func (r *runner) supervise(hangups <-chan os.Signal) {
 		ticks = time.Tick(watchInterval)
 	}
 	watched := r.host.Plan().File
-	loaded := stamp(watched)
 	for seen := loaded; ; {
 		select {
 		case <-r.host.Stopping():

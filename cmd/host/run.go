@@ -60,6 +60,13 @@ func (r *runner) run(command *cobra.Command, path string) (err error) {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 
+	var loaded string
+	if r.watch {
+		// Before the modules are read, so that a change during the start is seen.
+		if file, err := loadFile(path); err == nil {
+			loaded = stamp(file)
+		}
+	}
 	plan, wasm, err := loadPlan(context.WithoutCancel(ctx), path)
 	if err != nil {
 		return err
@@ -113,7 +120,7 @@ func (r *runner) run(command *cobra.Command, path string) (err error) {
 	for _, s := range services {
 		s.serve(r.host)
 	}
-	go r.supervise(hangups)
+	go r.supervise(hangups, loaded)
 	endProgress := func() {}
 	if !r.quiet {
 		endProgress = r.console.showProgress(r.host, began)
