@@ -17,7 +17,11 @@ import (
 
 func checkCommand() *cobra.Command {
 	return fileCommand("check", "Check a file, load its modules and print each route's stages", func(command *cobra.Command, path string) error {
-		plan, wasm, err := loadPlan(command.Context(), path)
+		file, err := loadFile(path)
+		if err != nil {
+			return err
+		}
+		plan, wasm, err := loadPlan(command.Context(), file)
 		if err != nil {
 			return err
 		}

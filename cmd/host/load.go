@@ -52,12 +52,8 @@ func newRuntime(file *config.File, host runtime.Host) (*runtime.Runtime, error) 
 	return runtime.New(host)
 }
 
-// loadPlan reads a file and loads its modules. The caller closes both results.
-func loadPlan(ctx context.Context, path string) (*engine.Plan, *runtime.Runtime, error) {
-	file, err := loadFile(path)
-	if err != nil {
-		return nil, nil, err
-	}
+// loadPlan loads a file's modules. The caller closes both results.
+func loadPlan(ctx context.Context, file *config.File) (*engine.Plan, *runtime.Runtime, error) {
 	wasm, err := newRuntime(file, runtime.Host{Logger: slog.New(slog.NewTextHandler(os.Stderr, nil))})
 	if err != nil {
 		return nil, nil, err

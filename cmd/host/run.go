@@ -60,19 +60,16 @@ func (r *runner) run(command *cobra.Command, path string) (err error) {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 
-	var loaded string
-	if r.watch {
-		// Before the modules are read, so that a change during the start is seen.
-		if file, err := loadFile(path); err == nil {
-			loaded = stamp(file)
-		}
+	file, err := loadFile(path)
+	if err != nil {
+		return err
 	}
-	plan, wasm, err := loadPlan(context.WithoutCancel(ctx), path)
+	loaded := stamp(file) // before the modules are read, so that --watch sees a change during the start
+	plan, wasm, err := loadPlan(context.WithoutCancel(ctx), file)
 	if err != nil {
 		return err
 	}
 	defer wasm.Close()
-	file := plan.File
 	paceCollector(headroomFor(plan))
 	r.path, r.wasm, r.console = path, wasm, new(console)
 	r.level.Set(file.Host.LogLevel)

@@ -123,6 +123,14 @@ func (f *feed) queueErrands(receipt connector.Receipt, jobs ...*job) {
 	r.lanes.Submit(o.admitted, items...)
 }
 
+// nudge wakes the one goroutine that reads the channel, unless it has a wake-up waiting already.
+func nudge(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
 // A signal wakes whoever waits for a condition that may have changed.
 type signal struct {
 	waiting atomic.Pointer[chan struct{}]

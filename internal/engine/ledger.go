@@ -87,10 +87,7 @@ func newLedger(r *route) *ledger {
 func (l *ledger) newSlot() *slot { return &slot{ledger: l} }
 
 func (l *ledger) kick() {
-	select {
-	case l.kicked <- struct{}{}:
-	default:
-	}
+	nudge(l.kicked)
 }
 
 // end records the outcomes of jobs that reached no lane.

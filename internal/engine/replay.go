@@ -24,10 +24,7 @@ type replayer struct {
 }
 
 func (p *replayer) poke() {
-	select {
-	case p.wanted <- struct{}{}:
-	default:
-	}
+	nudge(p.wanted)
 }
 
 func (p *replayer) run(ctx context.Context, f *feed) {

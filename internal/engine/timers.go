@@ -92,10 +92,7 @@ func (t *timers) wake() {
 
 func (t *timers) wakeLocked() {
 	t.busy = true
-	select {
-	case t.woken <- struct{}{}:
-	default:
-	}
+	nudge(t.woken)
 }
 
 func (t *timers) run(ctx context.Context, f *feed) {
