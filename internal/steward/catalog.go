@@ -13,28 +13,19 @@ import (
 
 // What a store and a file each have, by name.
 
-// firstKey returns the first key from a place in a space on, or nil.
-func firstKey(space plugs.Space, from []byte) (first []byte, err error) {
-	err = space.Scan(from, space.End(), func(key, _ []byte) bool {
-		first = bytes.Clone(key)
-		return false
-	})
-	return first, err
-}
-
 // namesIn lists the names, each ended by a zero byte, with which the keys of the spaces go on. It reads one
 // key for each name.
 func namesIn(spaces ...plugs.Space) ([]string, error) {
 	names := map[string]bool{}
 	for _, space := range spaces {
 		for from := space.Key([]byte{1}); ; {
-			key, err := firstKey(space, from)
+			key, err := space.First(from)
 			if err != nil {
 				return nil, err
 			} else if key == nil {
 				break
 			}
-			name, _, ended := bytes.Cut(key[len(space.Prefix):], []byte{0})
+			name, _, ended := bytes.Cut(key, []byte{0})
 			if !ended {
 				return nil, plugs.ErrBadRecord
 			}
@@ -66,11 +57,11 @@ func knownNames(route layout.Route) (map[string]bool, error) {
 // holdsData reports whether a route has anything that it would miss.
 func holdsData(route layout.Route) (bool, error) {
 	for from := route.Prefix; ; {
-		key, err := firstKey(route.Space, from)
+		key, err := route.First(from)
 		if key == nil {
 			return false, err
 		}
-		row := layout.Row(key[len(route.Prefix)])
+		row := layout.Row(key[0])
 		if row != layout.Known && row != layout.SinkMark && row != layout.OutboxNext {
 			return true, nil
 		}

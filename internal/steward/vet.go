@@ -198,10 +198,10 @@ func (v *vetting) sinks(name string, inFile []string) error {
 // isStuck tells output that waits from output that is only passing through a running host, which goes on
 // delivering to a sink that a reload removes.
 func (v *vetting) isStuck(outbox plugs.Space) (bool, error) {
-	oldest, err := firstKey(outbox, outbox.Prefix)
+	oldest, err := outbox.First(outbox.Prefix)
 	for end := time.Now().Add(v.File.Host.StopTimeout); v.reloading && err == nil && time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
 		var now []byte
-		if now, err = firstKey(outbox, outbox.Prefix); now == nil || !bytes.Equal(now, oldest) {
+		if now, err = outbox.First(outbox.Prefix); now == nil || !bytes.Equal(now, oldest) {
 			return false, err
 		}
 	}
