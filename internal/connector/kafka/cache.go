@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"time"
@@ -123,53 +122,4 @@ func (c *cache) draft(d *draft, flat, notes *plugs.Writes) error {
 		}
 	}
 	return nil
-}
-
-// A restorer turns a changelog's records back into writes.
-type restorer struct {
-	*cache
-	writes plugs.Writes
-	key    []byte
-	loose  map[string][]byte // pieces whose row has not come yet
-	// Compaction may take a row's pieces before it takes the row. A later record then replaces that.
-	torn map[string]bool
-}
-
-func (r *restorer) take(record *kgo.Record) {
-	name := record.Key
-	switch {
-	case len(name) == 0 || name[0] == barrierTag:
-		return
-	case name[0] == pieceTag:
-		if r.loose[string(name)] = bytes.Clone(record.Value); record.Value == nil {
-			delete(r.loose, string(name))
-		}
-		return
-	}
-	var count uint32
-	if len(record.Headers) == 1 && record.Headers[0].Key == piecesHeader && len(record.Headers[0].Value) == 4 {
-		count = binary.BigEndian.Uint32(record.Headers[0].Value)
-	}
-	delete(r.torn, string(name))
-	r.notePieces(&r.writes, name, count)
-	r.key = append(append(r.key[:0], r.rows.Prefix...), name...)
-	if record.Value == nil {
-		r.writes.Delete(r.key)
-		return
-	}
-	var parts [][]byte
-	for number := range count {
-		key := string(pieceKey(number, name))
-		if r.loose[key] == nil {
-			r.torn[string(name)] = true
-			return
-		}
-		parts = append(parts, r.loose[key])
-		delete(r.loose, key)
-	}
-	if count == 0 {
-		r.writes.Set(r.key, record.Value)
-	} else {
-		r.writes.Set(r.key, append(parts, record.Value)...)
-	}
 }

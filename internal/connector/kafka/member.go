@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -28,18 +26,6 @@ type membership struct {
 	unreachable bool
 	starting    int // workers that are not reading yet
 }
-
-// A claim is the work on one partition of the topic.
-type claim struct {
-	cancel context.CancelFunc
-	ended  chan struct{}
-	// release, if set, hands the partition over once what is queued has had that long to finish.
-	release  func(patience time.Duration)
-	released sync.Once
-}
-
-// drainTimeout is how long a partition that is being given up waits for its messages, and for the brokers.
-const drainTimeout = 3 * time.Second
 
 func (s *session) join() error {
 	s.dismissPredecessor()
@@ -100,61 +86,6 @@ func (s *session) assigned(_ context.Context, group *kgo.Client, added map[strin
 	s.report()
 }
 
-func (s *session) claim(partition int32) *claim {
-	ctx, cancel := context.WithCancel(s.ctx)
-	c := &claim{cancel: cancel, ended: make(chan struct{})}
-	var workers sync.WaitGroup
-	start := func(t *topic, partition int32, work func(context.Context, func()) error) {
-		s.starting++
-		workers.Go(func() { s.keepWorking(ctx, partitionName(t, partition), work) })
-	}
-	if s.placement.Way == plainly {
-		consumer := &consumer{session: s, partition: partition}
-		c.release = consumer.release
-		start(s.input, partition, consumer.run)
-	} else {
-		for _, shard := range s.shardsOf(partition) {
-			start(shard.topic, shard.partition, shard.run)
-		}
-	}
-	go func() {
-		workers.Wait()
-		close(c.ended)
-	}()
-	return c
-}
-
-func partitionName(t *topic, partition int32) string { return fmt.Sprintf("%s/%d", t.name, partition) }
-
-// keepWorking starts one partition's work again each time that it fails. The work says when it is reading.
-func (s *session) keepWorking(ctx context.Context, name string, work func(ctx context.Context, reading func()) error) {
-	defer s.countStarting(-1)
-	waits := backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, Multiplier: 2, RandomizationFactor: 0.2, MaxInterval: 5 * time.Second}
-	for {
-		var began time.Time
-		err := work(ctx, func() {
-			began = time.Now()
-			s.countStarting(-1)
-		})
-		if !began.IsZero() {
-			if s.countStarting(1); time.Since(began) > time.Minute {
-				waits.Reset()
-			}
-		}
-		if connector.IsFatal(err) || errors.Is(err, errChanged) {
-			s.end(err)
-		}
-		if ctx.Err() != nil {
-			return
-		}
-		wait := waits.NextBackOff()
-		s.env.Load().Logger.Warn("a partition failed; starting it again", "partition", name, "in", wait.Round(time.Millisecond), "error", err)
-		if !pause(ctx, wait) {
-			return
-		}
-	}
-}
-
 func (s *session) revoked(_ context.Context, _ *kgo.Client, taken map[string][]int32) {
 	s.drop(taken[s.Topic], drainTimeout)
 }
@@ -165,34 +96,6 @@ func (s *session) lost(_ context.Context, _ *kgo.Client, taken map[string][]int3
 	s.report()
 	s.mu.Unlock()
 	s.drop(taken[s.Topic], 0)
-}
-
-// drop returns once the partitions' work has ended, which is what the group waits for.
-func (s *session) drop(partitions []int32, patience time.Duration) {
-	var dropping sync.WaitGroup
-	claims := s.claimed()
-	for _, partition := range partitions {
-		if c := claims[partition]; c != nil {
-			c.cancel()
-			dropping.Go(func() {
-				if <-c.ended; c.release != nil {
-					c.released.Do(func() { c.release(patience) })
-				}
-			})
-		}
-	}
-	dropping.Wait()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, partition := range partitions {
-		delete(s.claims, partition)
-	}
-}
-
-func (s *session) claimed() map[int32]*claim {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return maps.Clone(s.claims)
 }
 
 // leave hands the partitions over and closes the session.

@@ -1,13 +1,16 @@
 package kafka
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/plugs"
 )
 
 // restore fences the changelog's last writer and brings the cache up to date. It returns the count of
@@ -59,6 +62,55 @@ func (c *cache) usableCheckpoint(end int64) (checkpoint, error) {
 		err = c.erase()
 	}
 	return checkpoint{At: time.Now().UnixMilli()}, err
+}
+
+// A restorer turns a changelog's records back into writes.
+type restorer struct {
+	*cache
+	writes plugs.Writes
+	key    []byte
+	loose  map[string][]byte // pieces whose row has not come yet
+	// Compaction may take a row's pieces before it takes the row. A later record then replaces that.
+	torn map[string]bool
+}
+
+func (r *restorer) take(record *kgo.Record) {
+	name := record.Key
+	switch {
+	case len(name) == 0 || name[0] == barrierTag:
+		return
+	case name[0] == pieceTag:
+		if r.loose[string(name)] = bytes.Clone(record.Value); record.Value == nil {
+			delete(r.loose, string(name))
+		}
+		return
+	}
+	var count uint32
+	if len(record.Headers) == 1 && record.Headers[0].Key == piecesHeader && len(record.Headers[0].Value) == 4 {
+		count = binary.BigEndian.Uint32(record.Headers[0].Value)
+	}
+	delete(r.torn, string(name))
+	r.notePieces(&r.writes, name, count)
+	r.key = append(append(r.key[:0], r.rows.Prefix...), name...)
+	if record.Value == nil {
+		r.writes.Delete(r.key)
+		return
+	}
+	var parts [][]byte
+	for number := range count {
+		key := string(pieceKey(number, name))
+		if r.loose[key] == nil {
+			r.torn[string(name)] = true
+			return
+		}
+		parts = append(parts, r.loose[key])
+		delete(r.loose, key)
+	}
+	if count == 0 {
+		r.writes.Set(r.key, record.Value)
+	} else {
+		r.writes.Set(r.key, append(parts, record.Value)...)
+	}
 }
 
 func (r *restorer) read(ctx context.Context, client *kgo.Client, saved checkpoint, end int64) (count int, err error) {

@@ -27,6 +27,8 @@ type topic struct {
 	learned       time.Time
 }
 
+func partitionName(t *topic, partition int32) string { return fmt.Sprintf("%s/%d", t.name, partition) }
+
 var errNoTopic = errors.New("does not exist")
 
 // adminTimeout bounds a request that needs no other broker's answer.
