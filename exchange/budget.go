@@ -9,6 +9,9 @@ import (
 // A Load is an amount of work, in items and in bytes.
 type Load struct{ Count, Bytes int }
 
+// Plus returns the sum of two loads.
+func (l Load) Plus(other Load) Load { return Load{l.Count + other.Count, l.Bytes + other.Bytes} }
+
 // A Budget bounds the work that is under way. Work is let in while the load is below the limit, whatever
 // its own size, so the load can pass the limit by one admission, and nothing is too large to ever start.
 type Budget struct {

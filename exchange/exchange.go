@@ -211,7 +211,7 @@ func (w *taskWorker[A, R]) Run(t *ticket[A, R], attempt int) Next {
 	}
 	if t.budget != w.queued {
 		t.budget.Release(t.load())
-	} else if w.owed = (Load{w.owed.Count + 1, w.owed.Bytes + t.size}); w.owed.Count > w.mostOwed || w.owed.Bytes > 64<<10 || w.queued.Full() {
+	} else if w.owed = w.owed.Plus(t.load()); w.owed.Count > w.mostOwed || w.owed.Bytes > 64<<10 || w.queued.Full() {
 		w.Idle()
 	}
 	t.finish()

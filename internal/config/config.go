@@ -37,8 +37,18 @@ func (f *File) Durable() bool { return f.Host.DataDir != "" }
 
 // Finite reports whether every source ends by itself.
 func (f *File) Finite() bool {
+	return f.everySource(func(t connector.Traits) bool { return t.Finite })
+}
+
+// Timeless reports whether the run is a filter of input that is all there at its start. Its result must not
+// depend on how long it takes.
+func (f *File) Timeless() bool {
+	return !f.Durable() && f.everySource(func(t connector.Traits) bool { return t.AtRest })
+}
+
+func (f *File) everySource(has func(connector.Traits) bool) bool {
 	for _, route := range f.Routes {
-		if !route.Traits().Finite {
+		if !has(route.Traits()) {
 			return false
 		}
 	}
@@ -146,6 +156,11 @@ func (r *Route) Dedups() bool {
 	return slices.ContainsFunc(r.Stages, func(s Stage) bool { return s.Window != "" })
 }
 
+// Verifies reports whether the route checks the signatures of its messages.
+func (r *Route) Verifies() bool {
+	return slices.ContainsFunc(slices.Concat(r.Preparation, r.Stages), func(s Stage) bool { return s.Builtin != nil && s.Name == "verify_hmac" })
+}
+
 // Stateful reports whether the route may remember anything from one message to the next.
 func (r *Route) Stateful() bool {
 	return r.Dedups() || !r.Unordered && slices.ContainsFunc(r.Stages, func(s Stage) bool { return s.Builtin == nil })
@@ -154,7 +169,7 @@ func (r *Route) Stateful() bool {
 // Traits are those of the route's source. A route with none ends when those that feed it do.
 func (r *Route) Traits() connector.Traits {
 	if r.From == nil || r.From.Settings == nil {
-		return connector.Traits{Finite: true}
+		return connector.Traits{Finite: true, AtRest: true}
 	}
 	return r.From.Settings.Traits()
 }

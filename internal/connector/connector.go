@@ -36,6 +36,7 @@ type Env struct {
 	Stateful  bool // it has a module or a dedup stage in its lanes, and is not unordered
 	Unordered bool // it has no key and keeps no order
 	Dedups    bool
+	Verifies  bool // it has a verify_hmac stage, so its source must keep nothing of a message unchecked
 }
 
 // ErrReaderGone is how a sink says that its pipe was closed. The host then stops quietly.

@@ -39,6 +39,14 @@ type Output struct {
 // A BodySink writes bodies alone, so its messages need no ids.
 type BodySink interface{ BodiesOnly() }
 
+// A ConcurrentSink takes one output at a time, of many keys side by side. The engine keeps each key's order,
+// and a key whose output fails waits alone. Send is then called by many goroutines at once, each time with
+// one output, which is at the same address on every try.
+type ConcurrentSink interface {
+	// Concurrency returns how many calls of Send may be under way, and whether even a key's order may be lost.
+	Concurrency() (calls int, unordered bool)
+}
+
 // A Resumer is a sink that can see what it has written, so that a durable run writes each output once.
 type Resumer interface {
 	// Mark returns where the sink stands, after a Send that succeeded or before the first.

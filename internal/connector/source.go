@@ -21,12 +21,20 @@ type SourceSettings interface {
 // Traits are what the engine must know of a source before it opens it.
 type Traits struct {
 	Finite     bool   // it ends by itself
+	AtRest     bool   // all its input is there before it is read, so no time passes between two messages
 	Replies    bool   // senders can be given the output, so the route needs no sink
 	Redelivers bool   // what is left at a stop comes again, or its sender is told
 	Unfeedable bool   // no sink may feed it, even without a cycle
 	Immutable  bool   // a position of a stream never holds another message
 	Sharded    bool   // a stateful route runs as shards of it, which hold its state and dead letters
 	Sole       string // if set, no two routes may have a source with the same value
+}
+
+// An Interpreter is SourceSettings that can say what their source makes of a message, so that the inputs of
+// a test case are treated alike.
+type Interpreter interface {
+	// Interpret changes a message from what was sent into what the route gets. Its error is the input's Fault.
+	Interpret(message *plugs.Message) error
 }
 
 // A Source brings messages to a route.

@@ -129,22 +129,6 @@ func (a *attempt) runStage(stage int) (plugs.Verdict, error) {
 	return plugs.Pass, nil
 }
 
-// startErrand returns the stage at which the job starts, or leaves it no message to run stages on.
-func (a *attempt) startErrand() (first int, err error) {
-	switch j := a.job; {
-	case j.mend != nil:
-		a.messages = a.messages[:0]
-		return 0, j.mend(a)
-	case j.timer != nil:
-		if first, err = a.takeTimer(); first < 0 {
-			a.messages, a.stale = a.messages[:0], true
-			return 0, err
-		}
-		a.fired = j.timer.Name
-	}
-	return first, nil
-}
-
 func (a *attempt) abort(verdict plugs.Verdict, reason error) {
 	for _, effect := range a.effects {
 		effect.Abort(verdict, reason)

@@ -114,7 +114,7 @@ func (g *group) record() {
 	for i := 0; i < len(g.endings); i++ { //nolint:intrange // The list grows.
 		end := &g.endings[i]
 		j := end.job
-		if j.errand != nil && j.family != nil {
+		if j.isPart() {
 			g.recordPart(end)
 			continue
 		}
@@ -173,7 +173,7 @@ func (g *group) recordPart(end *ending) {
 		if f.result.Outcome != plugs.Left {
 			j.origin.progress.forgetParts(&g.writes, j.arrived.To, f.parts)
 		}
-		f.whole.errand = &errand{}
+		f.whole.errand = &errand{whole: true}
 		g.endings = append(g.endings, ending{f.whole, f.result.Outcome, &f.result})
 	}
 }
@@ -232,8 +232,8 @@ func (g *group) abandon() {
 			end.outcome, end.result = plugs.Left, nil
 			g.leave(end.job)
 		}
-		if j := end.job; j.errand != nil && j.family != nil && j.family.whole.errand == nil {
-			j.family.whole.errand = &errand{}
+		if j := end.job; j.isPart() && j.family.whole.errand == nil {
+			j.family.whole.errand = &errand{whole: true}
 			g.endings = append(g.endings, ending{job: j.family.whole})
 		}
 	}

@@ -3,6 +3,7 @@ package engine_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -57,6 +58,21 @@ func TestMessagesWithNoIDPass(t *testing.T) {
 	r := newRig(t, nil)
 	lines := slices.Repeat([]string{`{"k":1}`, `{"k":1,"id":null}`, `{"k":1,"id":""}`}, 10)
 	r.wantCount(r.run(route(deduped), lines...), plugs.Delivered, 30)
+	if warnings := strings.Count(r.log.String(), "has no id"); warnings != 1 {
+		t.Errorf("%d warnings: %s", warnings, &r.log)
+	}
+}
+
+func TestAFilterOfFilesGivesTheSameHoweverLongItTakes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, map[string]plugs.Func{"slow": func(plugs.Attempt, *plugs.Message) (plugs.Verdict, error) {
+			time.Sleep(time.Hour)
+			return plugs.Pass, nil
+		}})
+		r.atRest = true
+		r.run(route(deduped, "handler = 'slow'"), `{"k":1,"id":"a"}`, `{"k":1,"id":"b"}`, `{"k":1,"id":"a"}`)
+		r.want("out", `{"k":1,"id":"a"}`, `{"k":1,"id":"b"}`)
+	})
 }
 
 func TestCopiesAreCountedAndTheirSenderTold(t *testing.T) {

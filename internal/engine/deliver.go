@@ -2,13 +2,8 @@ package engine
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"slices"
-	"sync/atomic"
-	"time"
-
-	"github.com/cenkalti/backoff/v5"
 
 	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/internal/layout"
@@ -22,22 +17,29 @@ type delivery struct {
 	outputs []connector.Output
 	arena   plugs.Arena
 	writes  plugs.Writes
-	trouble atomic.Pointer[string] // why the sink is being retried
+	trouble trouble
 }
 
 // deliver is an outlet's goroutine.
 func (o *outlet) deliver(ctx context.Context, resume bool) error {
+	// What another target refused, this one may take.
+	for i := range o.outputs {
+		o.outputs[i].Done = o.outputs[i].Done && o.outputs[i].Refusal == nil
+	}
+	o.readmit(o.outputs)
+	o.trouble.Store(nil)
 	if o.target.route != nil {
 		return o.handOver(ctx)
+	}
+	if sink, ok := o.target.sink.(connector.ConcurrentSink); ok {
+		return o.fanOut(ctx, sink)
 	}
 	if err := o.begin(resume); err != nil {
 		return err
 	}
 	for name := o.target.settings.String(); ; {
-		if len(o.parcels) == 0 {
-			if err := o.load(); err != nil || len(o.parcels) == 0 {
-				return err
-			}
+		if err := o.load(); err != nil || len(o.parcels) == 0 {
+			return err
 		}
 		err := o.route.retry(ctx, &o.trouble, name, func() error { return o.target.sink.Send(ctx, o.outputs) })
 		if err == nil {
@@ -51,7 +53,6 @@ func (o *outlet) deliver(ctx context.Context, resume bool) error {
 
 // begin finds out what a sink that can tell has of the backlog; or, with none, notes where it stands.
 func (o *outlet) begin(resume bool) error {
-	o.readmit(o.outputs)
 	resumer, ok := o.target.sink.(connector.Resumer)
 	if !ok || !o.route.durable {
 		return nil
@@ -91,7 +92,11 @@ func (o *outlet) mark(writes *plugs.Writes) error {
 	return err
 }
 
+// load waits for a delivery, unless one is left over. There is none once the goroutine is to end.
 func (o *outlet) load() error {
+	if len(o.parcels) > 0 {
+		return nil
+	}
 	parcels, err := o.take(16 * parcelSize)
 	if err != nil {
 		return err
@@ -123,34 +128,39 @@ func (o *outlet) readmit(outputs []connector.Output) {
 	}
 }
 
-// confirm removes delivered parcels from the store. That needs no sync: if it is lost they are sent again,
-// under the same ids. Dead letters for refused outputs go into the same write.
-func (o *outlet) confirm() (err error) {
-	r := o.route
+// confirm removes delivered parcels from the store.
+func (o *outlet) confirm() error {
 	o.writes.Reset()
-	if r.durable {
-		for _, p := range o.parcels {
-			o.writes.Delete(o.keyOf(p))
-		}
+	for _, p := range o.parcels {
+		o.unstore(&o.writes, p)
+	}
+	if o.route.durable {
 		if err := o.mark(&o.writes); err != nil {
 			return err
 		}
 	}
+	defer o.finishDelivery()
+	return o.write(&o.writes, o.outputs)
+}
+
+// write changes the outbox once outputs are sent. That needs no sync: if it is lost they are sent again,
+// under the same ids. Dead letters for the refused ones go into the same write.
+func (o *outlet) write(writes *plugs.Writes, sent []connector.Output) error {
 	refused := func(output connector.Output) bool { return output.Refusal != nil }
-	if slices.ContainsFunc(o.outputs, refused) {
-		err = r.ledger.do(func(g *group) {
-			for i := range o.outputs {
-				if refused(o.outputs[i]) {
-					g.refused(o.name, &o.outputs[i])
+	switch {
+	case slices.ContainsFunc(sent, refused):
+		return o.route.ledger.do(func(g *group) {
+			for i := range sent {
+				if refused(sent[i]) {
+					g.refused(o.name, &sent[i])
 				}
 			}
-			g.writes.Add(&o.writes)
+			g.writes.Add(writes)
 		})
-	} else if r.durable {
-		err = r.space.Apply(&o.writes, false)
+	case writes.Len() > 0:
+		return o.route.space.Apply(writes, false)
 	}
-	o.finishDelivery()
-	return err
+	return nil
 }
 
 func (o *outlet) finishDelivery() {
@@ -166,39 +176,4 @@ func (o *outlet) finishDelivery() {
 	o.parcels, o.outputs = nil, o.outputs[:0]
 	o.arena.Reset()
 	o.route.settled.announce()
-}
-
-// retry calls a source or a sink until it succeeds or is fatally wrong, or ctx ends. While it is failing,
-// trouble says why.
-func (r *route) retry(ctx context.Context, trouble *atomic.Pointer[string], name string, call func() error) error {
-	var waits *backoff.ExponentialBackOff
-	for {
-		began := time.Now()
-		err := call()
-		switch {
-		case err == nil:
-			if trouble.Load() != nil {
-				trouble.Store(nil)
-				r.logger.Info("working again", "with", name)
-			}
-			return nil
-		case connector.IsFatal(err):
-			return fmt.Errorf("route %s: %s: %w", r.name, name, err)
-		case ctx.Err() != nil:
-			return context.Canceled
-		}
-		if waits == nil || time.Since(began) > time.Minute {
-			waits = &backoff.ExponentialBackOff{
-				InitialInterval: 50 * time.Millisecond, Multiplier: 1.5, RandomizationFactor: 0.2, MaxInterval: 5 * time.Second,
-			}
-		}
-		wait := waits.NextBackOff()
-		trouble.Store(new(err.Error()))
-		r.logger.Warn("failed; trying again", "with", name, "in", wait.Round(time.Millisecond), "error", err)
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return context.Canceled
-		}
-	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/pluglane/pluglane/exchange"
 	"github.com/pluglane/pluglane/internal/connector"
 )
 
@@ -23,7 +22,7 @@ type feed struct {
 	source  connector.Source
 	name    string
 	ready   atomic.Bool
-	trouble atomic.Pointer[string]
+	trouble trouble
 	cancel  context.CancelFunc
 	ended   chan struct{}
 	closed  atomic.Bool
@@ -90,64 +89,5 @@ func (f *feed) close() {
 	}
 	if err := f.source.Close(); err != nil {
 		f.route.logger.Warn("closing the source failed", "source", f.name, "error", err)
-	}
-}
-
-func errandJob(key []byte, e *errand) *job {
-	input := new(connector.Input)
-	return &job{arrived: input, message: &input.Message, key: key, errand: e}
-}
-
-// submitErrands queues jobs that are not messages from a source, each behind its key's messages.
-func (f *feed) submitErrands(ctx context.Context, receipt connector.Receipt, jobs ...*job) {
-	if len(jobs) > 0 {
-		f.route.waitForRoom(ctx)
-		f.queueErrands(receipt, jobs...)
-	}
-}
-
-func (f *feed) queueErrands(receipt connector.Receipt, jobs ...*job) {
-	r := f.route
-	o := &origin{feed: f, receipt: receipt, admitted: r.clock.Now()}
-	items := make([]exchange.Item[*job], len(jobs))
-	for i, j := range jobs {
-		j.origin, j.index, j.budget = o, i, &r.queued
-		r.queued.Add(j.load())
-		items[i] = exchange.Item[*job]{Key: j.key, Hash: exchange.Hash(j.key), Work: j}
-		if j.mend != nil {
-			// The key's hash leads to its lane; another name there is another queue, which is not parked.
-			items[i].Key = append([]byte("edit of "), j.key...)
-		}
-	}
-	f.unsettled.Add(int64(len(jobs)))
-	r.lanes.Submit(o.admitted, items...)
-}
-
-// nudge wakes the one goroutine that reads the channel, unless it has a wake-up waiting already.
-func nudge(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
-}
-
-// A signal wakes whoever waits for a condition that may have changed.
-type signal struct {
-	waiting atomic.Pointer[chan struct{}]
-}
-
-// next returns a channel that the next announcement closes. It is taken before the condition is checked.
-func (s *signal) next() <-chan struct{} {
-	for {
-		if waiting := s.waiting.Load(); waiting != nil {
-			return *waiting
-		}
-		s.waiting.CompareAndSwap(nil, new(make(chan struct{})))
-	}
-}
-
-func (s *signal) announce() {
-	if waiting := s.waiting.Swap(nil); waiting != nil {
-		close(*waiting)
 	}
 }

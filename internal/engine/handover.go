@@ -13,10 +13,8 @@ import (
 func (o *outlet) handOver(ctx context.Context) error {
 	source := []byte(o.route.name)
 	for {
-		if len(o.parcels) == 0 {
-			if err := o.load(); err != nil || len(o.parcels) == 0 {
-				return err
-			}
+		if err := o.load(); err != nil || len(o.parcels) == 0 {
+			return err
 		}
 		f, outputs := o.target.route.handedOver, o.outputs
 		for _, p := range o.parcels {
@@ -37,7 +35,9 @@ func (o *outlet) handOver(ctx context.Context) error {
 				input.Message.SetField(plugs.KindSource, source)
 			}
 			if outputs = outputs[p.count:]; o.route.durable {
-				batch.Receipt = &parcelReceipt{outlet: o, key: o.keyOf(p), unfinished: len(batch.Inputs)}
+				receipt := &parcelReceipt{outlet: o, key: o.keyOf(p), unfinished: len(batch.Inputs)}
+				receipt.removeIfFinished() // as it is if the outlet's last target took all of it
+				batch.Receipt = receipt
 			}
 			_ = f.Submit(ctx, batch) // it is taken even at a stop, and then ends as left
 		}
@@ -58,10 +58,14 @@ type parcelReceipt struct {
 func (*parcelReceipt) Record(int, *connector.Result, *plugs.Writes) bool { return false }
 
 func (r *parcelReceipt) Settle(_ int, result *connector.Result) {
-	if result.Outcome == plugs.Left {
-		return
+	if result.Outcome != plugs.Left {
+		r.unfinished--
+		r.removeIfFinished()
 	}
-	if r.unfinished--; r.unfinished == 0 {
+}
+
+func (r *parcelReceipt) removeIfFinished() {
+	if r.unfinished == 0 {
 		var writes plugs.Writes
 		writes.Delete(r.key)
 		// If this fails, the parcel is handed over again by a later run, and skipped.

@@ -56,7 +56,7 @@ type Host struct {
 	sources     atomic.Int64 // that have not ended
 	sourcesGone signal
 
-	reloading sync.Mutex // held by a reload, and for good once the host is finishing
+	reloading sync.Mutex // held by a reload, and to change finishing
 	finishing bool
 	programs  sync.Mutex // held while programs are made and taken up, which shards do too
 	current   atomic.Pointer[generation]
@@ -88,21 +88,12 @@ func (h *Host) Wait() error {
 	finished := make(chan struct{})
 	defer close(finished)
 	go h.interruptSlowStop(finished)
-	for h.stopping.Err() == nil && !h.finishing {
-		gone := h.sourcesGone.next()
-		if h.sources.Load() > 0 {
-			select {
-			case <-gone:
-			case <-h.stopping.Done():
-			}
+	for gone := h.sourcesGone.next(); !h.beginFinishing(); gone = h.sourcesGone.next() {
+		select {
+		case <-gone:
+		case <-h.stopping.Done():
 		}
-		h.reloading.Lock()
-		h.finishing = h.sources.Load() == 0
-		h.reloading.Unlock()
 	}
-	h.reloading.Lock()
-	h.finishing = true
-	h.reloading.Unlock()
 
 	current := h.current.Load()
 	for _, route := range current.plan.File.Order {
@@ -114,6 +105,14 @@ func (h *Host) Wait() error {
 		return *failure
 	}
 	return nil
+}
+
+// beginFinishing reports whether the time has come, and then lets no reload add a source.
+func (h *Host) beginFinishing() bool {
+	h.reloading.Lock()
+	defer h.reloading.Unlock()
+	h.finishing = h.sources.Load() == 0 || h.stopping.Err() != nil
+	return h.finishing
 }
 
 // interruptSlowStop keeps a guest with a long time limit from holding up a stop.

@@ -2,9 +2,7 @@ package engine
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"time"
 
 	"github.com/pluglane/pluglane/exchange"
 	"github.com/pluglane/pluglane/internal/connector"
@@ -78,90 +76,13 @@ func (f *feed) admit(ctx context.Context, source *connector.Batch, p *program) *
 	return b
 }
 
-// pace keeps the queues of a filter run short while lanes and sinks keep up, so that messages are still in the
-// processor's cache when their turn comes. Where lanes are slow the queue fills all the same, and lets other
-// keys past. A durable run needs the whole queue to cover its syncs.
-func (r *route) pace(ctx context.Context, p *program) {
-	const share, longest = 4, 5 * time.Millisecond
-	short := func() bool {
-		in, out := r.queued.Load(), r.undelivered.Load()
-		return in.Count+out.Count < max(p.Queue.Messages/share, 8*r.lanes.Count()) && in.Bytes+out.Bytes < int(p.Queue.Size)/share
-	}
-	if !r.durable && !short() {
-		ctx, cancel := context.WithTimeout(ctx, longest)
-		defer cancel()
-		r.await(ctx, short)
-	}
-}
-
-// waitForRoom returns when the route can take more, or when ctx ends.
-func (r *route) waitForRoom(ctx context.Context) {
-	for r.full() && ctx.Err() == nil {
-		for _, budget := range [...]*exchange.Budget{&r.queued, &r.parked, &r.undelivered} {
-			_ = budget.WaitForRoom(ctx) // the loop sees that ctx has ended
-		}
-	}
-}
-
-func (r *route) full() bool { return r.queued.Full() || r.parked.Full() || r.undelivered.Full() }
-
 // item is the job as the exchange takes it.
-func (r *route) item(p *program, j *job) exchange.Item[*job] {
-	if p.Unordered {
+func (r *route) item(p *program, j *job) exchange.Item[*job] { return itemOf(r, p.Unordered, j.key, j) }
+
+func itemOf[T any](r *route, unordered bool, key []byte, work T) exchange.Item[T] {
+	if unordered {
 		const goldenRatio = 0x9e3779b97f4a7c15
-		return exchange.Item[*job]{Hash: r.spread.Add(goldenRatio), Work: j}
+		return exchange.Item[T]{Hash: r.spread.Add(goldenRatio), Work: work}
 	}
-	return exchange.Item[*job]{Key: j.key, Hash: exchange.Hash(j.key), Work: j}
-}
-
-// identify reads the job's key and id. If it cannot, it names the stage that failed.
-func (p *program) identify(j *job) (stage string, err error) {
-	key, err := p.keyOf(j.message)
-	if err != nil {
-		return layout.StageKey, err
-	}
-	if j.key = key; p.checkKey != nil {
-		if err := p.checkKey(key, &j.arrived.Message); err != nil {
-			return layout.StageKey, err
-		}
-	}
-	if !p.ID.IsZero() {
-		id, err := j.message.Identity(p.ID)
-		if err != nil {
-			return layout.StageID, err
-		}
-		if len(id) > 0 {
-			j.message.SetID(id)
-		}
-	}
-	return "", nil
-}
-
-func (p *program) keyOf(message *plugs.Message) ([]byte, error) {
-	key := []byte{}
-	for i, selector := range p.Key {
-		part, err := message.Identity(selector)
-		switch {
-		case err != nil:
-			return nil, err
-		case len(part) == 0 && p.DefaultKey != "":
-			return p.defaultKey, nil
-		case len(part) == 0:
-			return nil, fmt.Errorf("the message has no key: %s is missing, empty or null, and the route has no default_key", selector)
-		case len(key)+len(part) > int(p.limits.KeySize):
-			return nil, fmt.Errorf("the key is longer than the limit of %s (limits.key_size)", p.limits.KeySize)
-		case len(p.Key) == 1:
-			return part, nil
-		}
-		if key = append(message.Buffer(len(key)+2*len(part)+1), key...); i > 0 {
-			key = append(key, '|')
-		}
-		for _, c := range part {
-			if c == '|' || c == '\\' {
-				key = append(key, '\\')
-			}
-			key = append(key, c)
-		}
-	}
-	return key, nil
+	return exchange.Item[T]{Key: key, Hash: exchange.Hash(key), Work: work}
 }

@@ -27,24 +27,6 @@ type job struct {
 	*errand
 }
 
-// An errand is what makes a job other than a plain message.
-type errand struct {
-	family *family // of a part of a message that prepare split
-	part   int
-	timer  *firing
-	// mend changes state in the key's turn, in place of the stages.
-	mend func(a *attempt) error
-}
-
-// A family is the parts into which prepare split one message. They go to their own lanes, and the message
-// has its outcome when the last of them has.
-type family struct {
-	whole     *job
-	parts     int
-	unsettled int
-	result    connector.Result
-}
-
 // An origin is what the jobs of one batch share.
 type origin struct {
 	feed         *feed
@@ -91,13 +73,6 @@ func (j *job) release() {
 	} else if j.budget != nil {
 		j.budget.Release(j.load())
 	}
-}
-
-func (j *job) firing() *firing {
-	if j.errand == nil {
-		return nil
-	}
-	return j.timer
 }
 
 // A batch is a source's batch with the engine's memory for its jobs.

@@ -147,8 +147,3 @@ func (l *lane) Close() {
 		l.state.writeBack(l.state.old, l.state.recent)
 	}
 }
-
-// waitForSinks holds a lane back while too much output is undelivered. It reports whether there is room.
-func (r *route) waitForSinks() bool {
-	return !r.undelivered.Full() || r.undelivered.WaitForRoom(r.patience.Load().ctx) == nil
-}

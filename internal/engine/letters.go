@@ -24,7 +24,7 @@ func (g *group) failed(j *job, failure *connector.Failure, told bool) {
 
 // leave keeps a message that the host stopped before, if its source will not deliver it again.
 func (g *group) leave(j *job) {
-	isSplit := j.errand != nil && j.family == nil // its parts have the letters
+	isSplit := j.errand != nil && j.whole // its parts have the letters
 	unwanted := !g.route.durable && g.route.host.readerGone.Load()
 	if !j.origin.feed.redelivers && !isSplit && !unwanted {
 		g.bury(g.letterOf(j, &connector.Failure{Err: errStopped, Stage: layout.StageStop}))

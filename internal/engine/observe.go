@@ -66,7 +66,7 @@ func (m *meter) reset(a *attempt) {
 		m.sample.Lane, position = a.lane, len(a.program.preparation)
 	}
 	for _, s := range a.stages {
-		if s.List == observerList {
+		if s.List == preludeList {
 			m.hidden++
 			continue
 		}

@@ -54,9 +54,20 @@ func openOutlet(r *route, name string) (*outlet, error) {
 // record gives a parcel its place, and in a durable run adds it to the commit.
 func (o *outlet) record(writes *plugs.Writes, p *parcel) {
 	p.first, o.next = o.next, o.next+uint64(p.count)
+	if o.store(writes, p); o.route.durable {
+		writes.Set(o.nextKey, layout.Number(o.next), []byte(o.sequence))
+	}
+}
+
+func (o *outlet) store(writes *plugs.Writes, p *parcel) {
 	if o.route.durable {
 		writes.Set(o.keyOf(p), binary.AppendUvarint(nil, uint64(p.count)), p.data)
-		writes.Set(o.nextKey, layout.Number(o.next), []byte(o.sequence))
+	}
+}
+
+func (o *outlet) unstore(writes *plugs.Writes, p *parcel) {
+	if o.route.durable {
+		writes.Delete(o.keyOf(p))
 	}
 }
 
@@ -91,6 +102,12 @@ func (o *outlet) stop(ctx context.Context, drain bool) {
 	defer context.AfterFunc(ctx, o.cancel)()
 	<-o.ended
 	o.cancel()
+}
+
+func (o *outlet) isLeaving() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.leaving
 }
 
 // take waits for parcels, the backlog first, and returns none once the goroutine is to end. It takes no

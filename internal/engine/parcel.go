@@ -28,6 +28,16 @@ func newParcel(to *destination) *parcel {
 	return p
 }
 
+// parcelOfOne takes no more memory than the output needs.
+func parcelOfOne(position uint64, output *connector.Output) *parcel {
+	p := &parcel{first: position, data: make([]byte, 0, packedSize(output.Key, &output.Message))}
+	p.add(output.Key, &output.Message)
+	return p
+}
+
+// packedSize is about what an output takes in a parcel.
+func packedSize(key []byte, message *plugs.Message) int { return len(key) + message.Size() + 32 }
+
 func (p *parcel) full() bool { return len(p.data) >= parcelSize }
 
 func (p *parcel) load() exchange.Load { return exchange.Load{Count: p.count, Bytes: len(p.data)} }
@@ -35,7 +45,7 @@ func (p *parcel) load() exchange.Load { return exchange.Load{Count: p.count, Byt
 func (p *parcel) add(key []byte, message *plugs.Message) (size int) {
 	before := len(p.data)
 	// Growing fourfold reaches the full size with a fraction of the garbage that append leaves.
-	if needed := before + len(key) + message.Size() + 32; needed > cap(p.data) {
+	if needed := before + packedSize(key, message); needed > cap(p.data) {
 		p.data = append(make([]byte, 0, max(needed, min(4*needed, parcelSize+parcelSize/8))), p.data...)
 	}
 	p.data = message.AppendRecord(plugs.AppendSized(p.data, key))

@@ -42,26 +42,9 @@ type stage struct {
 	stateTTL time.Duration
 }
 
-// A destination is an open sink, or a route, with the outlet that delivers to it.
-type destination struct {
-	name     string
-	settings *config.Sink
-	sink     connector.Sink
-	route    *route
-	outlet   *outlet // nil for a sink that a shard has adopted
-	needsIDs bool
-}
-
-func (d *destination) admit(message *plugs.Message) error {
-	if d.sink == nil {
-		return nil
-	}
-	return d.sink.Admit(message)
-}
-
 // stageOf returns the first stage that is the module, or -1.
 func (p *program) stageOf(module string) int {
-	return slices.IndexFunc(p.stages, func(s stage) bool { return s.Builtin == nil && s.List != observerList && s.Name == module })
+	return slices.IndexFunc(p.stages, func(s stage) bool { return s.Builtin == nil && s.List != preludeList && s.Name == module })
 }
 
 // newProgram makes the route's program for a plan. It takes over the windows, and the sinks that have not
@@ -91,7 +74,7 @@ func (r *route) newProgram(plan *Plan, routes map[string]*route) (p *program, er
 			return nil, err
 		}
 		if newPlug := r.host.options.Prelude; newPlug != nil {
-			prelude := stage{Stage: config.Stage{Name: observerList, List: observerList}, logger: r.logger}
+			prelude := stage{Stage: config.Stage{Name: preludeList, List: preludeList}, logger: r.logger}
 			prelude.newPlug = func() plugs.Plug { return newPlug(r.name) }
 			p.stages = slices.Insert(p.stages, 0, prelude)
 		}
@@ -120,8 +103,8 @@ func (r *route) newProgram(plan *Plan, routes map[string]*route) (p *program, er
 	return p, nil
 }
 
-// observerList is the place of the stage that Options.Prelude adds.
-const observerList = "prelude"
+// preludeList is the place of the stage that Options.Prelude adds.
+const preludeList = "prelude"
 
 func (r *route) newStages(p, running *program, settings []config.Stage) (stages []stage, err error) {
 	for _, s := range settings {
@@ -132,7 +115,7 @@ func (r *route) newStages(p, running *program, settings []config.Stage) (stages 
 				p.stateTTLs[s.Name] = made.stateTTL
 			}
 		} else {
-			env := builtin.Env{Dedup: p.file.Dedup, Window: running.windows[s.Window]}
+			env := builtin.Env{Dedup: p.file.Dedup, Timeless: p.file.Timeless(), Window: running.windows[s.Window]}
 			if s.Window != "" && env.Window == nil {
 				if env.Window, err = r.openWindow(s.Window); err != nil {
 					return nil, err
@@ -150,56 +133,6 @@ func (r *route) newStages(p, running *program, settings []config.Stage) (stages 
 	return stages, nil
 }
 
-func (r *route) windowSpace(name string) plugs.Space {
-	return r.space.Rows(layout.Window).Within(plugs.AppendSized(nil, []byte(name)))
-}
-
-func (r *route) openWindow(name string) (*window.Window, error) {
-	opened, err := window.Open(r.windowSpace(name), r.clock.Now(), r.host.simulated)
-	if err != nil {
-		return nil, fmt.Errorf("route %s: reading the marks of dedup: %w", r.name, err)
-	}
-	return opened, nil
-}
-
-func (r *route) storedWindows() (map[string]*window.Window, error) {
-	windows, rows := map[string]*window.Window{}, r.space.Rows(layout.Window)
-	for from := rows.Prefix; ; {
-		key, err := rows.First(from)
-		name, _ := plugs.CutSized(key)
-		if err != nil || name == nil {
-			return windows, err
-		}
-		if windows[string(name)], err = r.openWindow(string(name)); err != nil {
-			return nil, err
-		}
-		from = r.windowSpace(string(name)).End()
-	}
-}
-
-func (r *route) openDestination(p *program, name string, settings *config.Sink, routes map[string]*route) (*destination, error) {
-	d := &destination{name: name, settings: settings, route: routes[settings.Route.Name], needsIDs: true}
-	if settings.Settings != nil && r.shard != nil && r.shard.Adopt != nil {
-		if d.sink = r.shard.Adopt(settings.Settings); d.sink != nil {
-			return d, nil
-		}
-	}
-	var err error
-	if d.outlet = r.outlet(name); d.outlet == nil {
-		if d.outlet, err = openOutlet(r, name); err != nil {
-			return nil, err
-		}
-	}
-	if d.route == nil {
-		if d.sink, err = settings.Settings.Open(r.env(p.Route, p.file)); err != nil {
-			return nil, err
-		}
-		_, bodiesOnly := d.sink.(connector.BodySink)
-		d.needsIDs = !bodiesOnly
-	}
-	return d, nil
-}
-
 // discard closes the sinks that were opened for a program that will not run.
 func (r *route) discard(p *program) {
 	running := r.program.Load()
@@ -207,15 +140,6 @@ func (r *route) discard(p *program) {
 		if running == nil || running.sinks[name] != d {
 			r.closeSink(d)
 		}
-	}
-}
-
-func (r *route) closeSink(d *destination) {
-	if d.sink == nil || d.outlet == nil {
-		return
-	}
-	if err := d.sink.Close(); err != nil {
-		r.fail(fmt.Errorf("route %s: closing %s: %w", r.name, d.settings, err))
 	}
 }
 
@@ -231,6 +155,6 @@ func (r *route) env(settings *config.Route, file *config.File) connector.Env {
 func needsOf(route *config.Route) connector.Env {
 	return connector.Env{
 		Key: route.Key, Prepares: len(route.Preparation) > 0,
-		Stateful: route.Stateful(), Dedups: route.Dedups(), Unordered: route.Unordered,
+		Stateful: route.Stateful(), Dedups: route.Dedups(), Verifies: route.Verifies(), Unordered: route.Unordered,
 	}
 }

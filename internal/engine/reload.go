@@ -3,10 +3,13 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
+	"github.com/pluglane/pluglane/internal/config"
 	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/internal/layout"
+	"github.com/pluglane/pluglane/plugs"
 )
 
 // Reload has a plan take over from the one that runs, between messages. Routes keep their queues, their
@@ -87,7 +90,7 @@ func (c *change) open(next *generation) (err error) {
 	r := c.route
 	settings := next.plan.File.Routes[r.name]
 	// The source comes first, so that a run whose input is missing creates no output.
-	if running := r.program.Load(); running == nil || !running.From.Same(settings.From) || !sameNeeds(running, r.env(settings, next.plan.File)) {
+	if running := r.program.Load(); running == nil || !running.From.Same(settings.From) || !sameNeeds(running, settings, &next.plan.File.Limits) {
 		if err := c.openSource(next); err != nil {
 			return fmt.Errorf("%s: route.%s.from: %w", next.plan.File.Path, r.name, err)
 		}
@@ -103,10 +106,8 @@ func (c *change) open(next *generation) (err error) {
 }
 
 // sameNeeds reports whether a source that adapts to its route would be told the same of it as before.
-func sameNeeds(running *program, is connector.Env) bool {
-	was := needsOf(running.Route)
-	return *running.limits == *is.Limits && was.Stateful == is.Stateful && was.Dedups == is.Dedups &&
-		was.Prepares == is.Prepares && was.Unordered == is.Unordered && fmt.Sprint(was.Key) == fmt.Sprint(is.Key)
+func sameNeeds(running *program, route *config.Route, limits *plugs.Limits) bool {
+	return *running.limits == *limits && reflect.DeepEqual(needsOf(running.Route), needsOf(route))
 }
 
 func (c *change) openSource(next *generation) (err error) {

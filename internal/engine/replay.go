@@ -23,9 +23,7 @@ type replayer struct {
 	running map[string]bool // by store key; false once settled
 }
 
-func (p *replayer) poke() {
-	nudge(p.wanted)
-}
+func (p *replayer) poke() { nudge(p.wanted) }
 
 func (p *replayer) run(ctx context.Context, f *feed) {
 	for {

@@ -38,6 +38,7 @@ type rig struct {
 	batches chan []string
 	// forgetful sources cannot deliver again, as stdin cannot.
 	forgetful bool
+	atRest    bool
 	sinkFault func(output *connector.Output) error
 
 	mu       sync.Mutex
@@ -45,6 +46,7 @@ type rig struct {
 	outputs  map[string][]connector.Output
 	settled  map[uint64]connector.Result
 	stderr   bytes.Buffer
+	log      bytes.Buffer // to be read once the host has finished
 }
 
 func newRig(t *testing.T, modules map[string]plugs.Func) *rig {
@@ -119,7 +121,7 @@ func (r *rig) start(text string) *rig {
 	ctx, stop := context.WithCancel(r.Context())
 	r.stop, r.batches = stop, make(chan []string)
 	var err error
-	r.host, err = engine.Start(ctx, r.plan(text), engine.Options{Store: r.store, Logger: slog.New(slog.DiscardHandler), Stderr: r})
+	r.host, err = engine.Start(ctx, r.plan(text), engine.Options{Store: r.store, Logger: slog.New(slog.NewTextHandler(&r.log, nil)), Stderr: r})
 	must(r, err)
 	return r
 }
@@ -289,7 +291,7 @@ func (s *testSource) Open(connector.Env) (connector.Source, error) { return s, n
 func (*testSource) Close() error                                   { return nil }
 
 func (s *testSource) Traits() connector.Traits {
-	return connector.Traits{Finite: true, Redelivers: !s.rig.forgetful}
+	return connector.Traits{Finite: true, AtRest: s.rig.atRest, Redelivers: !s.rig.forgetful}
 }
 
 func (s *testSource) Run(ctx context.Context, intake connector.Intake) error {
@@ -330,8 +332,9 @@ func (r testReceipt) Settle(input int, result *connector.Result) {
 }
 
 type testSink struct {
-	Name string `toml:"name" default:"out"`
-	rig  *rig
+	Name  string `toml:"name" default:"out"`
+	Calls int    `toml:"calls"`
+	rig   *rig
 }
 
 func (s *testSink) String() string { return s.Name }
@@ -341,8 +344,15 @@ func (s *testSink) Open(connector.Env) (connector.Sink, error) {
 	if s.Name == "unopenable" {
 		return nil, errOnPurpose
 	}
+	if s.Calls > 0 {
+		return concurrentSink{s}, nil
+	}
 	return s, nil
 }
+
+type concurrentSink struct{ *testSink }
+
+func (s concurrentSink) Concurrency() (int, bool) { return s.Calls, false }
 
 func (*testSink) Admit(message *plugs.Message) error {
 	if bytes.HasPrefix(message.Body(), []byte(`{"inadmissible"`)) {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/pluglane/pluglane/exchange"
 	"github.com/pluglane/pluglane/internal/config"
@@ -59,12 +58,6 @@ type route struct {
 	siblings *atomic.Int64 // how many copies there are, this one included; nil in the route itself
 	closed   bool
 	errands  sync.WaitGroup // from outside, that are on their way into the lanes
-}
-
-// patience lasts for as long as lanes may wait for their sinks.
-type patience struct {
-	ctx context.Context
-	end context.CancelFunc
 }
 
 func (h *Host) newRoute(stopping context.Context, name string, space layout.Route) *route {
@@ -140,26 +133,6 @@ func (r *route) takeUp(p *program) {
 	}
 }
 
-func (r *route) retarget(d *destination, timeout time.Duration) {
-	o, replaced := d.outlet, d.outlet.target
-	if replaced != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), timeout)
-		defer cancel()
-		o.stop(ctx, false)
-		r.closeSink(replaced)
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.outlets[d.name] = o
-	o.start(d, replaced == nil)
-}
-
-func (r *route) outlet(name string) *outlet {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.outlets[name]
-}
-
 // feedFrom starts a source, or with nil none, in place of the one that is running.
 func (r *route) feedFrom(source connector.Source, settings connector.SourceSettings) {
 	f := &feed{route: r, source: source}
@@ -178,26 +151,6 @@ func (r *route) feedLocked() *feed {
 		return nil
 	}
 	return r.feeds[len(r.feeds)-1]
-}
-
-func (r *route) renewPatience() {
-	ctx, end := context.WithCancel(r.broken)
-	r.patience.Store(&patience{ctx, end})
-}
-
-// park moves a job that waits for a retry out of its batch, so that the batch and its room can be reused.
-func (r *route) park(j *job) *job {
-	detached := j.detach(&r.parked)
-	j.release()
-	return detached
-}
-
-// share is a copy's part of memory that is set for the whole route.
-func (r *route) share(memory plugs.Size) plugs.Size {
-	if r.siblings == nil {
-		return memory
-	}
-	return memory / plugs.Size(max(1, r.siblings.Load()))
 }
 
 func (r *route) rekeys() bool { return r.shard != nil && r.shard.Rekey != nil }

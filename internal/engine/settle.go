@@ -21,7 +21,7 @@ func (g *group) settle() {
 	for i := range g.endings {
 		end := &g.endings[i]
 		j := end.job
-		if j.errand != nil && j.family != nil {
+		if j.isPart() {
 			j.release()
 			continue
 		}

@@ -63,13 +63,8 @@ func (h *Host) Status() (statuses []RouteStatus) {
 }
 
 func (r *route) addStatus(s *RouteStatus) {
-	add := func(sum *exchange.Load, budget *exchange.Budget) {
-		load := budget.Load()
-		sum.Count, sum.Bytes = sum.Count+load.Count, sum.Bytes+load.Bytes
-	}
-	add(&s.Queued, &r.queued)
-	add(&s.Parked, &r.parked)
-	add(&s.Undelivered, &r.undelivered)
+	s.Queued, s.Parked = s.Queued.Plus(r.queued.Load()), s.Parked.Plus(r.parked.Load())
+	s.Undelivered = s.Undelivered.Plus(r.undelivered.Load())
 	r.mu.Lock()
 	f, outlets := r.feedLocked(), maps.Clone(r.outlets)
 	r.mu.Unlock()

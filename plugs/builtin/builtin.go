@@ -23,6 +23,8 @@ type Options interface {
 type Env struct {
 	Dedup  DedupDefaults
 	Window *window.Window // of a dedup stage
+	// Timeless says that all the input was there at the start, so that every repeat came within the TTL.
+	Timeless bool
 }
 
 // Kinds lists the built-in plugs.

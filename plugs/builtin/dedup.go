@@ -2,6 +2,7 @@ package builtin
 
 import (
 	"cmp"
+	"sync"
 	"time"
 
 	"github.com/pluglane/pluglane/plugs"
@@ -24,16 +25,23 @@ func (d DedupDefaults) Sweep() time.Duration {
 type Dedup struct {
 	By  plugs.Selector `toml:"by" default:"message_id" doc:"Where the id is. A message with none passes."`
 	TTL time.Duration  `toml:"ttl" doc:"How long an id is remembered after it was handled. By default dedup.default_ttl."`
+
+	warned sync.Once
 }
 
 // NewPlug returns the plug for one lane.
 func (d *Dedup) NewPlug(env Env) plugs.Plug {
-	return &dedup{by: d.By, ttl: cmp.Or(d.TTL, env.Dedup.TTL), sweep: env.Dedup.Sweep(), window: env.Window}
+	plug := &dedup{settings: d, ttl: cmp.Or(d.TTL, env.Dedup.TTL), sweep: env.Dedup.Sweep(), window: env.Window}
+	if env.Timeless {
+		plug.frozen, plug.now, plug.ttl = true, time.Now(), window.Forever
+	}
+	return plug
 }
 
 // dedup reserves ids during an attempt, and marks them only if the attempt succeeds.
 type dedup struct {
-	by         plugs.Selector
+	settings   *Dedup
+	frozen     bool // now stays as it is
 	ttl, sweep time.Duration
 	window     *window.Window
 
@@ -44,15 +52,24 @@ type dedup struct {
 }
 
 func (d *dedup) Handle(attempt plugs.Attempt, message *plugs.Message) (plugs.Verdict, error) {
-	id, err := message.Identity(d.by)
-	if len(id) == 0 || err != nil {
-		return plugs.PassOrReject(err)
+	id, err := message.Identity(d.settings.By)
+	if err != nil {
+		return plugs.Reject, err
+	}
+	if len(id) == 0 {
+		// A misspelt id would otherwise let every repeat through without a word.
+		d.settings.warned.Do(func() {
+			attempt.Logger().Warn("a message has no id, so it passes, as will others with none; is the route's id or the stage's by right?", "by", d.settings.By.String())
+		})
+		return plugs.Pass, nil
 	}
 	if d.held == len(d.claims) {
 		d.claims = append(d.claims, &window.Claim{Owner: d})
 	}
 	claim := d.claims[d.held]
-	claim.ID, d.now = window.Digest(id), attempt.Now()
+	if claim.ID = window.Digest(id); !d.frozen {
+		d.now = attempt.Now()
+	}
 	switch finding, err := d.window.Claim(claim, d.now); {
 	case err != nil:
 		return plugs.Requeue, nil //nolint:nilerr // The store has broken, which stops the host; the message is not at fault.

@@ -18,6 +18,9 @@ import (
 
 const shards = 256
 
+// Forever is the longest TTL. One of centuries would wrap around.
+const Forever = 100 * 365 * 24 * time.Hour
+
 // A Window is the marks of one stage, shared by all its lanes.
 type Window struct {
 	shards [shards]shard
@@ -113,9 +116,7 @@ func (w *Window) Release(claim *Claim) {
 
 // Mark turns a reservation into a mark that lasts for ttl from now, and appends its journal entry to dst.
 func (w *Window) Mark(dst []byte, claim *Claim, now time.Time, ttl, sweep time.Duration) []byte {
-	// A TTL of centuries must not wrap around.
-	const longest = 100 * 365 * 24 * time.Hour
-	ttl = min(ttl, longest)
+	ttl = min(ttl, Forever)
 	m := mark{claim.ID, now.UnixNano() + int64(ttl)}
 	active := w.active.Load()
 	if active == nil || active.end < m.expires {

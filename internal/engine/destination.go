@@ -1,0 +1,80 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/pluglane/pluglane/internal/config"
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// A destination is an open sink, or a route, with the outlet that delivers to it.
+type destination struct {
+	name     string
+	settings *config.Sink
+	sink     connector.Sink
+	route    *route
+	outlet   *outlet // nil for a sink that a shard has adopted
+	needsIDs bool
+}
+
+func (d *destination) admit(message *plugs.Message) error {
+	if d.sink == nil {
+		return nil
+	}
+	return d.sink.Admit(message)
+}
+
+func (r *route) openDestination(p *program, name string, settings *config.Sink, routes map[string]*route) (*destination, error) {
+	d := &destination{name: name, settings: settings, route: routes[settings.Route.Name], needsIDs: true}
+	if settings.Settings != nil && r.shard != nil && r.shard.Adopt != nil {
+		if d.sink = r.shard.Adopt(settings.Settings); d.sink != nil {
+			return d, nil
+		}
+	}
+	var err error
+	if d.outlet = r.outlet(name); d.outlet == nil {
+		if d.outlet, err = openOutlet(r, name); err != nil {
+			return nil, err
+		}
+	}
+	if d.route == nil {
+		if d.sink, err = settings.Settings.Open(r.env(p.Route, p.file)); err != nil {
+			return nil, err
+		}
+		_, bodiesOnly := d.sink.(connector.BodySink)
+		d.needsIDs = !bodiesOnly
+	}
+	return d, nil
+}
+
+func (r *route) closeSink(d *destination) {
+	if d.sink == nil || d.outlet == nil {
+		return
+	}
+	if err := d.sink.Close(); err != nil {
+		r.fail(fmt.Errorf("route %s: closing %s: %w", r.name, d.settings, err))
+	}
+}
+
+func (r *route) retarget(d *destination, timeout time.Duration) {
+	o, replaced := d.outlet, d.outlet.target
+	if replaced != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), timeout)
+		defer cancel()
+		o.stop(ctx, false)
+		r.closeSink(replaced)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.outlets[d.name] = o
+	o.start(d, replaced == nil)
+}
+
+func (r *route) outlet(name string) *outlet {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.outlets[name]
+}
