@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/agnivade/levenshtein"
+
 	"github.com/pluglane/pluglane/internal/jsonscan"
 )
 
@@ -98,8 +100,30 @@ func MustSelector(text string) Selector {
 
 // UnmarshalText reads a selector.
 func (s *Selector) UnmarshalText(text []byte) (err error) {
-	*s, err = ParseSelector(bytes.Clone(text))
+	if *s, err = ParseSelector(bytes.Clone(text)); err != nil {
+		if guess := nearestSelector(string(text)); guess != "" {
+			return fmt.Errorf("%w %.80q; did you mean %.90q?", ErrUnknownSelector, text, guess)
+		}
+	}
 	return err
+}
+
+// nearestSelector mends a misspelt start, and takes anything else for a path that lacks its "body.".
+func nearestSelector(text string) string {
+	head, name, dotted := strings.Cut(text, ".")
+	heads := []string{"body", "json", "header", "query", "path", "broker"}
+	if !dotted {
+		heads = fieldNames
+	}
+	for _, known := range heads {
+		if levenshtein.ComputeDistance(strings.ToLower(head), known) <= max(1, len(known)/4) && (!dotted || name != "") {
+			return known + text[len(head):]
+		}
+	}
+	if path := strings.TrimLeft(text, "$."); path != "" && !strings.HasSuffix(path, ".") {
+		return "body." + path
+	}
+	return ""
 }
 
 // IsZero reports whether the selector names nothing.

@@ -33,8 +33,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
 	})
-	root.AddCommand(runCommand(), checkCommand(), inspectCommand(), newCommand(), versionCommand())
-	root.AddCommand(authorCommands()...)
+	root.AddCommand(runCommand(), checkCommand(), inspectCommand(), newCommand(), testCommand(), schemaCommand(), versionCommand())
 	root.AddCommand(storeCommands()...)
 	return root
 }

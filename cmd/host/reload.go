@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -19,7 +18,7 @@ const watchInterval = 200 * time.Millisecond
 
 // supervise reloads the host when asked to, and stops it if the store breaks while nothing is committing.
 // loaded is the stamp of what it started with.
-func (r *runner) supervise(hangups <-chan os.Signal, loaded string) {
+func (r *runner) supervise(hangups <-chan os.Signal, loaded stamps) {
 	var broken <-chan struct{}
 	durable, isDurable := r.options.Store.(*store.Store)
 	if isDurable {
@@ -41,7 +40,7 @@ func (r *runner) supervise(hangups <-chan os.Signal, loaded string) {
 		case <-ticks:
 			// A file that is still being written is given one more interval.
 			before := seen
-			if seen = stamp(watched); seen != before || seen == loaded {
+			if seen = stamp(watched); !maps.Equal(seen, before) || maps.Equal(seen, loaded) {
 				continue
 			}
 		}
@@ -50,13 +49,14 @@ func (r *runner) supervise(hangups <-chan os.Signal, loaded string) {
 		if err == nil {
 			watched = file
 		}
+		running := loaded
 		if loaded = stamp(watched); err == nil {
 			err = r.reload(file)
 		}
-		if err != nil {
+		if r.host.SetStale(err != nil); err != nil {
 			r.options.Logger.Error("not reloaded; the host runs as before", "error", err)
 		} else {
-			r.options.Logger.Info("reloaded", "file", file.Path)
+			r.options.Logger.Info("reloaded", "changed", loaded.changesFrom(running))
 		}
 	}
 }
@@ -81,16 +81,23 @@ func (r *runner) reload(file *config.File) error {
 	return nil
 }
 
-// stamp returns text that changes whenever the file or one of its modules does.
-func stamp(file *config.File) (text string) {
-	paths := []string{file.Path}
-	for _, name := range slices.Sorted(maps.Keys(file.Modules)) {
-		paths = append(paths, file.Modules[name].Path)
+// stamps holds, by path, something that changes whenever a file does.
+type stamps map[string][2]int64
+
+// stamp returns those of the file and its modules.
+func stamp(file *config.File) stamps {
+	paths, taken := []string{file.Path}, stamps{}
+	for _, module := range file.Modules {
+		paths = append(paths, module.Path)
 	}
 	for _, path := range paths {
 		if info, err := os.Stat(path); err == nil {
-			text += fmt.Sprintln(path, info.Size(), info.ModTime().UnixNano())
+			taken[path] = [2]int64{info.Size(), info.ModTime().UnixNano()}
 		}
 	}
-	return text
+	return taken
+}
+
+func (s stamps) changesFrom(old stamps) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s)), func(path string) bool { return s[path] == old[path] })
 }

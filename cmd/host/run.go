@@ -81,7 +81,7 @@ func (r *runner) run(command *cobra.Command, path string) (err error) {
 		r.options.Trace = tracer(r.console)
 	}
 
-	data, err := openStore(file)
+	data, err := openStore(file, logger)
 	if err != nil {
 		return fault{err}
 	}
@@ -133,9 +133,12 @@ type openedStore interface {
 	io.Closer
 }
 
-func openStore(file *config.File) (openedStore, error) {
+func openStore(file *config.File, logger *slog.Logger) (openedStore, error) {
 	if !file.Durable() {
 		return new(store.Temporary), nil
+	}
+	if !store.Exists(file.Host.DataDir) {
+		logger.Info("starting with no state, in a new data folder", "path", file.Host.DataDir)
 	}
 	return store.Open(file.Host.DataDir)
 }

@@ -60,7 +60,7 @@ type Host struct {
 	DataDir     string        `toml:"data_dir" path:"true" doc:"Where state is kept. Naming it makes the run durable. By default .pluglane, if any source is endless."`
 	CacheDir    string        `toml:"cache_dir" path:"true" doc:"Where compiled modules are kept. By default pluglane in the user's cache folder."`
 	Admin       string        `toml:"admin" doc:"The address, such as 127.0.0.1:9090, of the metrics, the health checks and the status page."`
-	AdminToken  string        `toml:"admin_token" secret:"true" doc:"What the admin server asks for, as a bearer token or a password. Without one, only loopback is shown keys and errors."`
+	AdminToken  string        `toml:"admin_token" secret:"true" doc:"What the admin server asks for, as a bearer token or a password. Without one, keys and errors are shown only to the host's own user, on localhost, on Linux."`
 	OTLP        string        `toml:"otlp" doc:"The URL of an OTLP/HTTP collector, to which a span is sent for each attempt."`
 	LogLevel    slog.Level    `toml:"log_level" default:"info" doc:"debug, info, warn or error."`
 	LogFormat   string        `toml:"log_format" default:"text" enum:"text,json" doc:"The form of the log on stderr."`
@@ -111,6 +111,8 @@ type Route struct {
 	// Preparation and Stages are the plug lists with their pipelines written out: prepare in the one, and
 	// incoming, handler and outgoing in the other.
 	Preparation, Stages []Stage
+	// FeedsState says that it hands its output over to a stateful route, directly or through others.
+	FeedsState bool
 }
 
 const mostLanes = 10_000
@@ -153,7 +155,15 @@ func (r *Route) Sinks() map[string]*Sink {
 
 // Dedups reports whether the route has a dedup stage.
 func (r *Route) Dedups() bool {
-	return slices.ContainsFunc(r.Stages, func(s Stage) bool { return s.Window != "" })
+	return slices.ContainsFunc(r.Stages, Stage.dedups)
+}
+
+// DedupBy returns where dedup finds the id, if the route has one such stage and that is its first.
+func (r *Route) DedupBy() (by plugs.Selector) {
+	if len(r.Stages) > 0 && r.Stages[0].dedups() && !slices.ContainsFunc(r.Stages[1:], Stage.dedups) {
+		by = r.Stages[0].Builtin.(*builtin.Dedup).By
+	}
+	return by
 }
 
 // Verifies reports whether the route checks the signatures of its messages.

@@ -11,7 +11,11 @@ import (
 	"github.com/pluglane/pluglane/internal/settings"
 )
 
-// Load reads a file. If it is wrong, the error is a *settings.Problems that lists every fault.
+// DefaultDataDir is the data folder of a durable run that names none, beside the file.
+const DefaultDataDir = ".pluglane"
+
+// Load reads a file. If it is wrong, the error is a *settings.Problems that lists every fault. If it is
+// TOML at all, what could be made of it comes with that error; it is not fit to run.
 func Load(path string, kinds []connector.Kind) (*File, error) {
 	content, binder, err := settings.Open(path)
 	if err != nil {
@@ -35,13 +39,11 @@ func Read(path string, content map[string]any, binder *settings.Binder, kinds []
 		l.resolveStages(route)
 	}
 	if !l.file.Finite() && !l.file.Durable() {
-		l.file.Host.DataDir = filepath.Join(l.Dir, ".pluglane")
+		l.file.Host.DataDir = filepath.Join(l.Dir, DefaultDataDir)
 	}
 	l.orderRoutes()
-	if err := l.Err(); err != nil {
-		return nil, err
-	}
-	return l.file, nil
+	l.traceState()
+	return l.file, l.Err()
 }
 
 type loader struct {

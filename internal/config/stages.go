@@ -27,25 +27,40 @@ type Stage struct {
 	Window string
 }
 
+func (s Stage) dedups() bool { return s.Window != "" }
+
+// nameWindows names the dedup stages of one list: LIST:BY, or LIST.2of3:BY among several with the same by.
+// Adding or removing such a twin renames them all, so that none takes over another's marks unnoticed.
+func nameWindows(stages []Stage) {
+	twins := map[string][]*Stage{}
+	for i := range stages {
+		if dedup, ok := stages[i].Builtin.(*builtin.Dedup); ok {
+			twins[dedup.By.String()] = append(twins[dedup.By.String()], &stages[i])
+		}
+	}
+	for by, alike := range twins {
+		for i, stage := range alike {
+			if stage.Window = stage.List + ":" + by; len(alike) > 1 {
+				stage.Window = fmt.Sprintf("%s.%dof%d:%s", stage.List, i+1, len(alike), by)
+			}
+		}
+	}
+}
+
 // mostStages stops pipelines that name each other many times over from growing without bound.
 const mostStages = 1000
 
 func (l *loader) resolveStages(route *Route) {
 	list := func(name string, uses []Use) []Stage {
 		stages := l.expand(uses)
-		windows := map[string]int{}
 		for i := range stages {
 			stages[i].List = name
-			if dedup, ok := stages[i].Builtin.(*builtin.Dedup); ok {
-				window := fmt.Sprintf("%s %s", name, dedup.By)
-				windows[window]++
-				stages[i].Window = fmt.Sprintf("%s %d", window, windows[window])
-			}
 		}
+		nameWindows(stages)
 		return stages
 	}
 	route.Preparation = list("prepare", route.Prepare)
-	if slices.ContainsFunc(route.Preparation, func(s Stage) bool { return s.Window != "" }) {
+	if slices.ContainsFunc(route.Preparation, Stage.dedups) {
 		l.Addf(route.path()+".prepare", "holds dedup, which marks an id only once its message was handled; move it to incoming")
 	}
 	route.Stages = list("incoming", route.Incoming)

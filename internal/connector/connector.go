@@ -36,7 +36,10 @@ type Env struct {
 	Stateful  bool // it has a module or a dedup stage in its lanes, and is not unordered
 	Unordered bool // it has no key and keeps no order
 	Dedups    bool
-	Verifies  bool // it has a verify_hmac stage, so its source must keep nothing of a message unchecked
+	// DedupBy is where dedup finds the id, if the route has one such stage and that is its first.
+	DedupBy    plugs.Selector
+	FeedsState bool // it hands its output over to a stateful route, directly or through others
+	Verifies   bool // it has a verify_hmac stage, so its source must keep nothing of a message unchecked
 }
 
 // ErrReaderGone is how a sink says that its pipe was closed. The host then stops quietly.

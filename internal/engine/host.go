@@ -52,6 +52,7 @@ type Host struct {
 	stop                    context.CancelFunc
 	failure                 atomic.Pointer[error]
 	readerGone, interrupted atomic.Bool
+	stale                   atomic.Bool
 
 	sources     atomic.Int64 // that have not ended
 	sourcesGone signal
@@ -132,6 +133,12 @@ func (h *Host) Stopping() <-chan struct{} { return h.stopping.Done() }
 
 // ReaderGone reports whether the host stopped because the reader of its output did.
 func (h *Host) ReaderGone() bool { return h.readerGone.Load() }
+
+// SetStale records whether the last attempt to reload failed, so that the file is not what runs.
+func (h *Host) SetStale(stale bool) { h.stale.Store(stale) }
+
+// Stale returns what SetStale recorded.
+func (h *Host) Stale() bool { return h.stale.Load() }
 
 // Fail stops the host for a fault.
 func (h *Host) Fail(err error) {

@@ -19,6 +19,8 @@ func (g *group) failed(j *job, failure *connector.Failure, told bool) {
 	}
 	if !told {
 		g.bury(letter)
+	} else if j.errand == nil {
+		g.route.logger.Warn("a message failed, and its sender was told", "stage", letter.Stage, "error", letter.Error)
 	}
 }
 

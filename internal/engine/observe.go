@@ -41,6 +41,7 @@ type Step struct {
 	Stage   config.Stage
 	Key     []byte
 	Attempt int
+	Line    int // in its file, or 0
 	Verdict plugs.Verdict
 	Reason  error
 	Message *plugs.Message
@@ -109,7 +110,7 @@ func (m *meter) called(a *attempt, stage int, message *plugs.Message, verdict pl
 	if trace := a.route.host.options.Trace; trace != nil {
 		emitted := a.passed[len(a.passed)-min(a.emitted-m.emitted, len(a.passed)):]
 		m.emitted = a.emitted
-		trace(Step{a.route.name, sample.Stage, a.job.key, a.number, verdict, reason, message, emitted})
+		trace(Step{a.route.name, sample.Stage, a.job.key, a.number, a.job.arrived.Line, verdict, reason, message, emitted})
 	}
 }
 

@@ -155,6 +155,24 @@ func (r *route) env(settings *config.Route, file *config.File) connector.Env {
 func needsOf(route *config.Route) connector.Env {
 	return connector.Env{
 		Key: route.Key, Prepares: len(route.Preparation) > 0,
-		Stateful: route.Stateful(), Dedups: route.Dedups(), Verifies: route.Verifies(), Unordered: route.Unordered,
+		Stateful: route.Stateful(), Dedups: route.Dedups(), Verifies: route.Verifies(),
+		DedupBy: route.DedupBy(), FeedsState: route.FeedsState, Unordered: route.Unordered,
 	}
+}
+
+func (r *route) openWindow(name string) (*window.Window, error) {
+	opened, err := window.Open(r.space.Window(name), r.clock.Now(), r.host.simulated)
+	if err != nil {
+		return nil, fmt.Errorf("route %s: reading the marks of dedup: %w", r.name, err)
+	}
+	return opened, nil
+}
+
+func (r *route) storedWindows() (map[string]*window.Window, error) {
+	windows := map[string]*window.Window{}
+	names, err := r.space.Windows()
+	for i := 0; err == nil && i < len(names); i++ {
+		windows[names[i]], err = r.openWindow(names[i])
+	}
+	return windows, err
 }

@@ -16,7 +16,8 @@
 //	q ‹stream› position part    a finished part of an input that prepare split, while others are not
 //	x id                        a dead letter; see Letter
 //	r id                        a dead letter that is to be replayed
-//	n module                    a module that the route is known to have; the empty name is the route
+//	n name                      a module or dedup stage that the route is known to have, and one byte if its
+//	                            source keeps that one's data; the empty name is the route
 //	c …                         the source's own
 package layout
 
@@ -62,6 +63,24 @@ func (r Route) Rows(row Row) plugs.Space { return r.Within([]byte{byte(row)}) }
 // Of returns the space of the rows that belong to one module or sink.
 func (r Route) Of(row Row, name string) plugs.Space {
 	return r.Within([]byte{byte(row)}, []byte(name), []byte{0})
+}
+
+// Window returns the space of a dedup stage's marks.
+func (r Route) Window(name string) plugs.Space {
+	return r.Rows(Window).Within(plugs.AppendSized(nil, []byte(name)))
+}
+
+// Windows names the dedup stages that have anything stored.
+func (r Route) Windows() (names []string, err error) {
+	rows := r.Rows(Window)
+	for from := rows.Prefix; ; {
+		key, err := rows.First(from)
+		name, _ := plugs.CutSized(key)
+		if err != nil || name == nil {
+			return names, err
+		}
+		names, from = append(names, string(name)), r.Window(string(name)).End()
+	}
 }
 
 // A Cell names one state value or timer.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"regexp"
 
 	"github.com/BurntSushi/toml"
 )
@@ -64,29 +63,4 @@ func nesting(text []byte) (deepest int) {
 		}
 	}
 	return deepest
-}
-
-var reference = regexp.MustCompile(`\$\$\{|\$\{(?:([A-Za-z_]\w*)(:-[^}]*)?\})?`)
-
-// expand replaces ${NAME} and ${NAME:-default} from the environment; $${ is a literal ${.
-func (b *Binder) expand(path, text string) string {
-	if b.Literal {
-		return text
-	}
-	return reference.ReplaceAllStringFunc(text, func(match string) string {
-		parts := reference.FindStringSubmatch(match)
-		name, fallback := parts[1], parts[2]
-		value, set := os.LookupEnv(name)
-		switch {
-		case match == "$${":
-			return "${"
-		case name == "":
-			b.Addf(path, "${ starts neither ${NAME} nor ${NAME:-default}; write $${ for the text itself")
-		case value == "" && fallback != "":
-			return fallback[len(":-"):]
-		case !set:
-			b.Addf(path, "the environment variable %s is not set; set it, or write ${%[1]s:-default}", name)
-		}
-		return value
-	})
 }

@@ -31,7 +31,7 @@ func Open(dir string) (*Store, error) {
 		return nil, fmt.Errorf("the data folder: %w", err)
 	} else if !locked {
 		return nil, fmt.Errorf("the data folder %s: %w; stop that one first\n"+
-			`TOML files in one folder share the default data folder; to run two, give each its own, as in [host] data_dir = "NAME.data"`, dir, ErrLocked)
+			`If that host runs another TOML file, give each file a folder of its own, as in [host] data_dir = "NAME.data"`, dir, ErrLocked)
 	}
 	s, err := OpenOn(vfs.Default, Private(dir))
 	if err != nil {

@@ -52,6 +52,7 @@ func message(body string) (m plugs.Message) {
 const (
 	fromJSON, toJSON = "decode content_encoding = 'json'", "encode content_encoding = 'json'"
 	fromGzip, toGzip = "decode content_encoding = 'gzip'", "encode content_encoding = 'gzip'"
+	fromForm         = "parse content_type = 'application/x-www-form-urlencoded'"
 )
 
 func TestBuiltIns(t *testing.T) {
@@ -76,6 +77,10 @@ func TestBuiltIns(t *testing.T) {
 		{strings.Repeat("x", 16<<20+1), []string{toGzip, fromGzip}, `^reject .*16 MiB \(limits.message_size\)`},
 		{`hi`, []string{"set to = 'content_encoding', value = 'br'", "decode"}, `^reject .*"br"`},
 		{`[1]`, []string{"set to = 'content_type', value = 'application/ld+JSON; charset=utf-8'", "parse"}, `"body":\[1\]`},
+		{`b=%7B%22x%22%3A1.10%7D&a=1+2&a=`, []string{fromForm}, `"application/json".*"body":{"a":\["1 2",""\],"b":"{\\"x\\":1.10}"}}$`},
+		{`b=%7B%22x%22%3A1.10%7D`, []string{fromForm, "set to = 'json', from = 'body.b'"}, `"body":{"x":1.10}}$`},
+		{`a=%zz`, []string{fromForm}, `^reject the body is not a form`},
+		{`a=%ff`, []string{fromForm}, `^reject the form is not UTF-8`},
 		{`[1]`, []string{"parse"}, `"body":"\[1\]"`},
 		{"\xff", []string{"parse"}, `^reject the body is not UTF-8`},
 		{`x`, []string{"set to = 'content_type', value = 'image/png'", "parse"}, `^reject .*"image/png"`},

@@ -52,6 +52,13 @@ func Open(space plugs.Space, now time.Time, simulated bool) (*Window, error) {
 	}
 }
 
+// Live reports whether the window that is kept in space may have marks that have not expired.
+func Live(space plugs.Space, now time.Time) (bool, error) {
+	first := sliceName(now.UnixNano()+1, 0)
+	name, err := space.First(space.Key(first[:]))
+	return name != nil, err
+}
+
 func (w *Window) load(s *slice, now time.Time) error {
 	w.sawSerial(s.name[8:])
 	if s.end <= now.UnixNano() {

@@ -6,8 +6,6 @@ import (
 	"github.com/pluglane/pluglane/internal/schema"
 )
 
-func authorCommands() []*cobra.Command { return []*cobra.Command{testCommand(), schemaCommand()} }
-
 func schemaCommand() *cobra.Command {
 	var ofCases bool
 	command := &cobra.Command{
