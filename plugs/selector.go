@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -98,15 +99,21 @@ func MustSelector(text string) Selector {
 	return selector
 }
 
-// UnmarshalText reads a selector.
+// UnmarshalText reads a selector that a person wrote, so it also refuses one that is likely a mistake.
 func (s *Selector) UnmarshalText(text []byte) (err error) {
 	if *s, err = ParseSelector(bytes.Clone(text)); err != nil {
 		if guess := nearestSelector(string(text)); guess != "" {
 			return fmt.Errorf("%w %.80q; did you mean %.90q?", ErrUnknownSelector, text, guess)
 		}
+	} else if (s.Kind == KindMemberText || s.Kind == KindMemberJSON) && otherLanguage.Match(text) {
+		return fmt.Errorf(`%.80q: a selector has no wildcards, and names an element as in body.items.0; `+
+			`for a * or a [ that is part of a name, write \* or \[`, text)
 	}
 	return err
 }
+
+// otherLanguage finds the paths of jq and JSONPath, which would select nothing and say nothing.
+var otherLanguage = regexp.MustCompile(`\.\*(\.|$)|[^\\]\[(\d*|\*)\](\.|\[|$)`)
 
 // nearestSelector mends a misspelt start, and takes anything else for a path that lacks its "body.".
 func nearestSelector(text string) string {

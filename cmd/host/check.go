@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -13,6 +14,7 @@ import (
 	"github.com/pluglane/pluglane/internal/config"
 	"github.com/pluglane/pluglane/internal/engine"
 	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/plugs/builtin"
 )
 
 func checkCommand() *cobra.Command {
@@ -40,13 +42,8 @@ func describePlan(out io.Writer, plan *engine.Plan) {
 		worst += describeRoute(out, plan, route)
 		fmt.Fprintln(out)
 	}
-	for _, name := range slices.Sorted(maps.Keys(plan.Modules)) {
-		uses := func(route *config.Route) bool {
-			return slices.ContainsFunc(slices.Concat(route.Preparation, route.Stages), func(s config.Stage) bool { return s.Name == name })
-		}
-		if !slices.ContainsFunc(plan.File.Order, uses) {
-			fmt.Fprintf(out, "No route uses the module %s.\n", name)
-		}
+	for _, name := range plan.File.UnusedModules() {
+		fmt.Fprintf(out, "No route uses the module %s.\n", name)
 	}
 	if plan.File.Durable() {
 		fmt.Fprintf(out, "A durable run, with its data in %s.\n", plan.File.Host.DataDir)
@@ -64,7 +61,7 @@ func describeRoute(out io.Writer, plan *engine.Plan, route *config.Route) (worst
 	stages := func(stages []config.Stage, lanes int) {
 		for _, stage := range stages {
 			if stage.Builtin != nil {
-				row(stage.List, "%s", stage.Name)
+				row(stage.List, "%s", describeBuiltin(plan.File, stage))
 				continue
 			}
 			info := plan.Modules[stage.Name].Info()
@@ -96,4 +93,15 @@ func describeRoute(out io.Writer, plan *engine.Plan, route *config.Route) (worst
 		row(name, "%s", sinks[name])
 	}
 	return worst
+}
+
+func describeBuiltin(file *config.File, stage config.Stage) string {
+	dedup, ok := stage.Builtin.(*builtin.Dedup)
+	switch {
+	case !ok:
+		return stage.Name
+	case file.Timeless():
+		return fmt.Sprintf("dedup (by %s, for the whole run)", dedup.By)
+	}
+	return fmt.Sprintf("dedup (by %s, for %s)", dedup.By, cmp.Or(dedup.TTL, file.Dedup.TTL))
 }

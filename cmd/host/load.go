@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -22,7 +23,12 @@ const defaultFile = "exchange.toml"
 func fileCommand(name, short string, run func(command *cobra.Command, path string) error) *cobra.Command {
 	return &cobra.Command{
 		Use: name + " [FILE]", Short: short, Long: short + ".\n\nFILE is " + defaultFile + " unless it is given.",
-		Args:              cobra.MaximumNArgs(1),
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 1 {
+				return errors.New("give one TOML file; it says where messages come from, in each route's `from`")
+			}
+			return nil
+		},
 		ValidArgsFunction: cobra.FixedCompletions([]string{"toml"}, cobra.ShellCompDirectiveFilterFileExt),
 		RunE: func(command *cobra.Command, args []string) error {
 			return run(command, append(args, defaultFile)[0])
@@ -34,6 +40,9 @@ func fileCommand(name, short string, run func(command *cobra.Command, path strin
 func loadFile(path string) (*config.File, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path = filepath.Join(path, defaultFile)
+	}
+	if slices.Contains([]string{".json", ".jsonl", ".ndjson", ".gz"}, filepath.Ext(path)) {
+		return nil, fmt.Errorf(`%s looks like data; give the TOML file, with from = { type = "file", path = %[1]q } in a route`, path)
 	}
 	file, err := config.Load(path, connectors)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -75,6 +75,9 @@ func (r *runner) run(command *cobra.Command, path string) (err error) {
 	r.level.Set(file.Host.LogLevel)
 	logger, flushLog := logging.New(r.console, file.Host.LogFormat, &r.level)
 	defer flushLog()
+	for _, name := range file.UnusedModules() {
+		logger.Warn("no route uses this module; name it as a handler or in a list of plugs", "module", name)
+	}
 	r.options = engine.Options{Logger: logger, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: r.console}
 	r.options.Interrupt = func() { wasm.Close() }
 	if r.trace {

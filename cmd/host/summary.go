@@ -2,22 +2,32 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/pluglane/pluglane/internal/config"
 	"github.com/pluglane/pluglane/internal/engine"
 	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/plugs/builtin"
 )
 
 // conclude writes the summary, and returns the error that decides the exit status.
 func (r *runner) conclude(failure error, signalled bool, took time.Duration) error {
 	statuses := r.host.Status()
 	sum := total(statuses)
+	file := r.host.Plan().File
+	if signalled && file.Finite() {
+		r.options.Logger.Warn("stopped by a signal, so the input may not have been read to its end")
+	}
 	for _, s := range statuses {
+		if file.Finite() && s.Counts.Read > 0 {
+			r.warnOfUnusedSelectors(s.Route)
+		}
 		switch {
 		case r.quiet:
-		case r.host.Plan().File.Host.LogFormat == "json":
+		case file.Host.LogFormat == "json":
 			attrs := []any{"route", s.Route.Name, "read", s.Counts.Read, "refused", s.Counts.Refused, "took", took}
 			for outcome, count := range s.Counts.Outcomes {
 				attrs = append(attrs, plugs.Outcome(outcome).String(), count)
@@ -30,10 +40,20 @@ func (r *runner) conclude(failure error, signalled bool, took time.Duration) err
 	switch {
 	case failure != nil:
 		return fault{failure}
-	case r.host.Plan().File.Finite() && !signalled && sum.Outcomes[plugs.Failed]+sum.Refused > 0:
+	case file.Finite() && !signalled && sum.Outcomes[plugs.Failed]+sum.Refused > 0:
 		return fault{errReported}
 	}
 	return nil
+}
+
+func (r *runner) warnOfUnusedSelectors(route *config.Route) {
+	for _, stage := range slices.Concat(route.Preparation, route.Stages) {
+		if seeker, ok := stage.Builtin.(builtin.Seeker); ok {
+			for _, selector := range seeker.NeverFound() {
+				r.options.Logger.Warn("no message had this part; is it misspelt?", "route", route.Name, "stage", stage.Name, "select", selector.String())
+			}
+		}
+	}
 }
 
 func total(statuses []engine.RouteStatus) (sum engine.Counts) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"net"
@@ -38,6 +39,17 @@ func (f *File) Durable() bool { return f.Host.DataDir != "" }
 // Finite reports whether every source ends by itself.
 func (f *File) Finite() bool {
 	return f.everySource(func(t connector.Traits) bool { return t.Finite })
+}
+
+// UnusedModules names the modules that are in no route.
+func (f *File) UnusedModules() []string {
+	unused := maps.Clone(f.Modules)
+	for _, route := range f.Routes {
+		for _, stage := range slices.Concat(route.Preparation, route.Stages) {
+			delete(unused, stage.Name)
+		}
+	}
+	return sortedKeys(unused)
 }
 
 // Timeless reports whether the run is a filter of input that is all there at its start. Its result must not

@@ -146,6 +146,15 @@ func (a *attempt) commitEffects() {
 	a.effects = a.effects[:0]
 }
 
+// retryAfter counts an attempt that is to be made again, and returns the wait before that.
+func (a *attempt) retryAfter(reason error) time.Duration {
+	wait := a.program.Retry.After(a.number)
+	if a.route.counts.retries.Add(1); a.number == 1 {
+		a.stage.logger.Warn("a message is to be retried, and its key waits", "in", wait, "error", reason)
+	}
+	return wait
+}
+
 func (a *attempt) failure(verdict plugs.Verdict, err error) ending {
 	cause := connector.Rejected
 	if verdict == plugs.Retry {

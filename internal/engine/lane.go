@@ -48,8 +48,7 @@ func (l *lane) Run(j *job, number int) exchange.Next {
 	case verdict == plugs.Retry && l.route.host.interrupted.Load():
 		return exchange.Next{Again: true, Uncounted: true, After: time.Hour}
 	case verdict == plugs.Retry && number < p.Retry.Attempts:
-		l.route.counts.retries.Add(1)
-		return exchange.Next{Again: true, After: p.Retry.After(number)}
+		return exchange.Next{Again: true, After: l.retryAfter(err)}
 	}
 	l.fail(l.failure(verdict, err))
 	return exchange.Next{}

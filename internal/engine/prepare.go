@@ -52,7 +52,7 @@ func (pr *preparer) prepare(ctx context.Context, p *program, j *job, ended []end
 			return append(ended, a.failure(verdict, err))
 		}
 		pr.submit()
-		if interrupted || !r.sleep(ctx, p.Retry.After(number)) {
+		if interrupted || !r.sleep(ctx, a.retryAfter(err)) {
 			j.origin.feed.left.Store(true)
 			return append(ended, ending{job: j, outcome: plugs.Left})
 		}

@@ -6,14 +6,15 @@ import (
 	"fmt"
 	"iter"
 	"strconv"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Doc is a document that passed Check, with the index that Check returned, or nil.
 //
-// A path is member names and array positions joined by dots; `\.` is a dot within a name and `\\` a
-// backslash. A path through a repeated name is an error, as parsers disagree on which one counts.
+// A path is member names and array positions joined by dots; a backslash before one of `.\*[`
+// makes it part of a name. A path through a repeated name is an error, as parsers disagree on which one counts.
 type Doc struct {
 	Text  []byte
 	Index []Member
@@ -217,6 +218,8 @@ func (m Member) isNamed(object, name []byte) bool {
 	return err == nil && bytes.Equal(text, name)
 }
 
+var unescaper = strings.NewReplacer(`\.`, `.`, `\\`, `\`, `\*`, `*`, `\[`, `[`)
+
 // cutPath returns the first name of a path, and the rest, which is nil after the last name.
 func cutPath(path []byte) (name, rest []byte) {
 	name, escapes := path, false
@@ -225,13 +228,13 @@ func cutPath(path []byte) (name, rest []byte) {
 			name, rest = path[:i], path[i+1:]
 			break
 		}
-		if path[i] == '\\' && (holds(path, i+1, '.') || holds(path, i+1, '\\')) {
+		if path[i] == '\\' && i+1 < len(path) && strings.IndexByte(`.\*[`, path[i+1]) >= 0 {
 			escapes = true
 			i++
 		}
 	}
 	if escapes {
-		name = bytes.ReplaceAll(bytes.ReplaceAll(name, []byte(`\.`), []byte(`.`)), []byte(`\\`), []byte(`\`))
+		name = []byte(unescaper.Replace(string(name)))
 	}
 	return name, rest
 }

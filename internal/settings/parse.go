@@ -35,7 +35,7 @@ func Parse(file string, text []byte) (map[string]any, *Binder, error) {
 	var syntax toml.ParseError
 	switch {
 	case len(text) > maxFileSize:
-		binder.Addf("", "the file is larger than the limit of %d MiB", maxFileSize>>20)
+		binder.Addf("", "the file is larger than the limit of %d MiB for TOML", maxFileSize>>20)
 	case bytes.IndexByte(text[:min(len(text), 8)], 0) >= 0:
 		binder.Addf("", "the file is UTF-16 or not text; save it as UTF-8")
 	case nesting(text) > maxNesting:

@@ -52,6 +52,7 @@ func message(body string) (m plugs.Message) {
 const (
 	fromJSON, toJSON = "decode content_encoding = 'json'", "encode content_encoding = 'json'"
 	fromGzip, toGzip = "decode content_encoding = 'gzip'", "encode content_encoding = 'gzip'"
+	mask             = "set to = 'body.u.e', value = '-', if_present = true"
 	fromForm         = "parse content_type = 'application/x-www-form-urlencoded'"
 )
 
@@ -79,6 +80,9 @@ func TestBuiltIns(t *testing.T) {
 		{`[1]`, []string{"set to = 'content_type', value = 'application/ld+JSON; charset=utf-8'", "parse"}, `"body":\[1\]`},
 		{`b=%7B%22x%22%3A1.10%7D&a=1+2&a=`, []string{fromForm}, `"application/json".*"body":{"a":\["1 2",""\],"b":"{\\"x\\":1.10}"}}$`},
 		{`b=%7B%22x%22%3A1.10%7D`, []string{fromForm, "set to = 'json', from = 'body.b'"}, `"body":{"x":1.10}}$`},
+		{`{"u":{"e":"x"}}`, []string{fromJSON, mask}, `"body":{"u":{"e":"-"}}`},
+		{`{"u":null}`, []string{fromJSON, mask}, `"body":{"u":null}`},
+		{`{"a[0]":1,"*":2,"b":3}`, []string{fromJSON, `remove select = ['body.a\[0]', 'body.\*']`}, `"body":{"b":3}`},
 		{`a=%zz`, []string{fromForm}, `^reject the body is not a form`},
 		{`a=%ff`, []string{fromForm}, `^reject the form is not UTF-8`},
 		{`[1]`, []string{"parse"}, `"body":"\[1\]"`},

@@ -7,12 +7,13 @@ import (
 )
 
 type filter struct {
-	Select  plugs.Selector `toml:"select" required:"true" doc:"The part to look at. It must be there."`
+	Select  plugs.Selector `toml:"select" required:"true" doc:"The part to look at. A message that lacks it does not meet the conditions."`
 	Equals  []any          `toml:"equals" doc:"It must be exactly one of these, compared as text."`
 	Matches *regexp.Regexp `toml:"matches" doc:"It must hold a match of this RE2 expression."`
 	Invert  bool           `toml:"invert" doc:"Drop the messages that meet the conditions, and pass the others."`
 
 	allowed map[string]bool
+	sighting
 }
 
 func (f *filter) Validate() error {
@@ -30,6 +31,7 @@ func (f *filter) Validate() error {
 func (f *filter) NewPlug(Env) plugs.Plug {
 	return plugs.Func(func(_ plugs.Attempt, message *plugs.Message) (plugs.Verdict, error) {
 		value, found, err := message.Get(f.Select)
+		f.note(found)
 		meets := found && (f.Equals == nil || f.allowed[string(value)]) && (f.Matches == nil || f.Matches.Match(value))
 		if err == nil && meets == f.Invert {
 			return plugs.Drop, nil
@@ -37,3 +39,5 @@ func (f *filter) NewPlug(Env) plugs.Plug {
 		return plugs.PassOrReject(err)
 	})
 }
+
+func (f *filter) NeverFound() []plugs.Selector { return f.neverFound(f.Select) }

@@ -11,11 +11,13 @@ import (
 )
 
 type set struct {
-	To    plugs.Selector `toml:"to" required:"true" doc:"The part to set."`
-	Value any            `toml:"value" doc:"A constant: a string as its text, anything else as JSON. With from, it stands in for a part that is missing."`
-	From  plugs.Selector `toml:"from" doc:"The part to copy. If it is missing and there is no value, the message is rejected."`
+	To        plugs.Selector `toml:"to" required:"true" doc:"The part to set."`
+	Value     any            `toml:"value" doc:"A constant: a string as its text, anything else as JSON. With from, it stands in for a part that is missing."`
+	From      plugs.Selector `toml:"from" doc:"The part to copy. If it is missing and there is no value, the message is rejected."`
+	IfPresent bool           `toml:"if_present" doc:"Leave a message that lacks the part as it is, so as to mask it without making it."`
 
 	constant []byte
+	sighting
 }
 
 func (s *set) Validate() (err error) {
@@ -36,6 +38,12 @@ func (s *set) Validate() (err error) {
 
 func (s *set) NewPlug(Env) plugs.Plug {
 	return change(func(message *plugs.Message) error {
+		if s.IfPresent {
+			_, found, err := message.Get(s.To)
+			if s.note(found); !found {
+				return err
+			}
+		}
 		if !s.From.IsZero() {
 			switch value, found, err := message.Get(s.From); {
 			case err != nil:
@@ -48,6 +56,13 @@ func (s *set) NewPlug(Env) plugs.Plug {
 		}
 		return message.Set(s.To, s.constant)
 	})
+}
+
+func (s *set) NeverFound() []plugs.Selector {
+	if !s.IfPresent {
+		return nil
+	}
+	return s.neverFound(s.To)
 }
 
 // constantText gives a TOML value as a selector would give it.
