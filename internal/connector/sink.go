@@ -47,10 +47,11 @@ type ConcurrentSink interface {
 	Concurrency() (calls int, unordered bool)
 }
 
+
 // A Resumer is a sink that can see what it has written, so that a durable run writes each output once.
 type Resumer interface {
-	// Mark returns where the sink stands, after a Send that succeeded or before the first.
-	Mark() ([]byte, error)
-	// Resume marks as Done the outputs that were written after the stored mark. It comes before any Send.
-	Resume(mark []byte, outputs []Output) error
+	// Resume is called once in a durable run, before any Send. It marks as Done those of the waiting outputs
+	// that were written, going by the mark that was last kept for outputs that start as these do, if any.
+	// keep stores a mark safely. It is for use within Resume, if there is a mark, and within Send.
+	Resume(mark []byte, outputs []Output, keep func(mark []byte) error) error
 }

@@ -2,11 +2,9 @@ package engine
 
 import (
 	"context"
-	"math"
 	"slices"
 
 	"github.com/pluglane/pluglane/internal/connector"
-	"github.com/pluglane/pluglane/internal/layout"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -21,7 +19,7 @@ type delivery struct {
 }
 
 // deliver is an outlet's goroutine.
-func (o *outlet) deliver(ctx context.Context, resume bool) error {
+func (o *outlet) deliver(ctx context.Context, first bool) error {
 	// What another target refused, this one may take.
 	for i := range o.outputs {
 		o.outputs[i].Done = o.outputs[i].Done && o.outputs[i].Refusal == nil
@@ -34,8 +32,10 @@ func (o *outlet) deliver(ctx context.Context, resume bool) error {
 	if sink, ok := o.target.sink.(connector.ConcurrentSink); ok {
 		return o.fanOut(ctx, sink)
 	}
-	if err := o.begin(resume); err != nil {
-		return err
+	if sink, ok := o.target.sink.(connector.Resumer); ok && o.route.durable {
+		if err := o.resume(sink, first); err != nil {
+			return err
+		}
 	}
 	for name := o.target.settings.String(); ; {
 		if err := o.load(); err != nil || len(o.parcels) == 0 {
@@ -49,47 +49,6 @@ func (o *outlet) deliver(ctx context.Context, resume bool) error {
 			return err
 		}
 	}
-}
-
-// begin finds out what a sink that can tell has of the backlog; or, with none, notes where it stands.
-func (o *outlet) begin(resume bool) error {
-	resumer, ok := o.target.sink.(connector.Resumer)
-	if !ok || !o.route.durable {
-		return nil
-	}
-	mark, marked, err := o.route.space.Get(o.markKey())
-	if err != nil {
-		return err
-	}
-	if resume && marked {
-		backlog, err := o.loadBacklog(math.MaxInt)
-		if err != nil {
-			return err
-		}
-		if len(backlog) > 0 {
-			if err := o.unpack(backlog); err != nil {
-				return err
-			}
-			return resumer.Resume(mark, o.outputs)
-		}
-	}
-	var writes plugs.Writes
-	if err := o.mark(&writes); err != nil {
-		return err
-	}
-	return o.route.applyNow(&writes)
-}
-
-func (o *outlet) markKey() []byte { return o.route.space.Rows(layout.SinkMark).Key([]byte(o.name)) }
-
-func (o *outlet) mark(writes *plugs.Writes) error {
-	resumer, ok := o.target.sink.(connector.Resumer)
-	if !ok {
-		return nil
-	}
-	mark, err := resumer.Mark()
-	writes.Set(o.markKey(), mark)
-	return err
 }
 
 // load waits for a delivery, unless one is left over. There is none once the goroutine is to end.
@@ -133,11 +92,6 @@ func (o *outlet) confirm() error {
 	o.writes.Reset()
 	for _, p := range o.parcels {
 		o.unstore(&o.writes, p)
-	}
-	if o.route.durable {
-		if err := o.mark(&o.writes); err != nil {
-			return err
-		}
 	}
 	defer o.finishDelivery()
 	return o.write(&o.writes, o.outputs)

@@ -80,14 +80,14 @@ func (o *outlet) push(p *parcel) {
 	o.changed.announce()
 }
 
-// start begins delivering to a target. resume says that the sink may have some of the backlog already.
-func (o *outlet) start(target *destination, resume bool) {
+// start begins delivering to a target. The first of a run may have some of the backlog already.
+func (o *outlet) start(target *destination, first bool) {
 	ctx, cancel := context.WithCancel(context.Background())
 	o.target, o.cancel, o.ended = target, cancel, make(chan struct{})
 	o.closing, o.leaving = false, false
 	go func() {
 		defer close(o.ended)
-		if err := o.deliver(ctx, resume); err != nil && !errors.Is(err, context.Canceled) {
+		if err := o.deliver(ctx, first); err != nil && !errors.Is(err, context.Canceled) {
 			o.route.fail(err)
 		}
 	}()

@@ -11,7 +11,7 @@
 //	o sink 0 position           output that is still to be delivered: its count (uvarint), then ‹key› and
 //	                            a message record for each
 //	k sink                      the position of that sink's next output, and the name of that sequence
-//	m sink                      where that sink stands; see connector.Resumer
+//	m sink                      the position of its latest delivery, and its mark; see connector.Resumer
 //	p stream                    the finished positions of a stream; see Progress
 //	q ‹stream› position part    a finished part of an input that prepare split, while others are not
 //	x id                        a dead letter; see Letter
