@@ -11,6 +11,8 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -34,6 +36,7 @@ type broker struct {
 	client  *kgo.Client
 	admin   *kadm.Client
 	restart func()
+	fake    *kfake.Cluster
 }
 
 func newBroker(t *testing.T) *broker {
@@ -46,7 +49,7 @@ func newBroker(t *testing.T) *broker {
 	t.Cleanup(func() {
 		topics, _ := b.admin.ListTopics(context.Background())
 		for name := range topics {
-			if bytes.HasPrefix([]byte(name), []byte(b.prefix)) {
+			if strings.HasPrefix(name, b.prefix) {
 				_, _ = b.admin.DeleteTopic(context.Background(), name) // it only takes room
 			}
 		}
@@ -55,13 +58,14 @@ func newBroker(t *testing.T) *broker {
 }
 
 func newFake(t *testing.T, client []kgo.Opt, options ...kfake.Opt) *broker {
-	options = append(options, kfake.NumBrokers(1), kfake.GroupMinSessionTimeout(500*time.Millisecond), kfake.DataDir(t.TempDir()))
-	cluster := connectortest.Must(kfake.NewCluster(options...))
-	t.Cleanup(func() { cluster.Close() })
-	b := connect(t, cluster.ListenAddrs()[0], client...)
-	b.restart = func() {
-		cluster.Close()
-		cluster = connectortest.Must(kfake.NewCluster(append(options, kfake.Ports(int(netip.MustParseAddrPort(b.address).Port())))...))
+	options = append([]kfake.Opt{kfake.NumBrokers(1), kfake.GroupMinSessionTimeout(500 * time.Millisecond), kfake.DataDir(t.TempDir())}, options...)
+	var b *broker
+	t.Cleanup(func() { b.fake.Close() })
+	fake := connectortest.Must(kfake.NewCluster(options...))
+	b = connect(t, fake.ListenAddrs()[0], client...)
+	b.fake, b.restart = fake, func() {
+		b.fake.Close()
+		b.fake = connectortest.Must(kfake.NewCluster(append(options, kfake.Ports(int(netip.MustParseAddrPort(b.address).Port())))...))
 	}
 	return b
 }
@@ -127,13 +131,29 @@ func (b *broker) produce(records ...*kgo.Record) error {
 	return b.client.ProduceSync(b.Context(), records...).FirstErr()
 }
 
+// producerWith is produce for a client with another partitioner than Java's.
+func (b *broker) producerWith(partitioner kgo.Partitioner) func(*kgo.Record) {
+	client := b.dial(kgo.RecordPartitioner(partitioner), kgo.DefaultProduceTopic(b.prefix+"in"), kgo.ProducerLinger(0))
+	return func(record *kgo.Record) { b.check(client.ProduceSync(b.Context(), record).FirstErr()) }
+}
+
+func (b *broker) resetOffsets(offsets kadm.Offsets) {
+	b.check(b.admin.CommitAllOffsets(b.Context(), b.prefix+"g", offsets))
+}
+
 // follow returns a function that gives a topic's committed records since it was last called.
 func (b *broker) follow(topic string) func() []*kgo.Record {
 	client := b.dial(kgo.ConsumeTopics(b.prefix+topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(200*time.Millisecond))
+	next := map[int32]int64{}
 	return func() []*kgo.Record {
 		ctx, cancel := context.WithTimeout(b.Context(), 50*time.Millisecond)
 		defer cancel()
-		return client.PollFetches(ctx).Records()
+		// When a leader moves, kfake may send the client back to the start.
+		return slices.DeleteFunc(client.PollFetches(ctx).Records(), func(record *kgo.Record) bool {
+			seen := record.Offset < next[record.Partition]
+			next[record.Partition] = max(next[record.Partition], record.Offset+1)
+			return seen
+		})
 	}
 }
 
@@ -172,17 +192,17 @@ func (b *broker) lag(topic string) (lag int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	ends, err := b.admin.ListEndOffsets(b.Context(), b.prefix+topic)
+	ends, err := b.admin.ListEndOffsets(b.Context(), b.prefix+topic, b.prefix+"in")
 	if err != nil {
 		return 0, err
 	}
-	ends.Each(func(end kadm.ListedOffset) {
+	for _, end := range ends[b.prefix+topic] {
 		commit, _ := commits.Lookup(end.Topic, end.Partition)
 		// Each shard that repartitions may have ended the partition with a marker.
-		if behind := int(end.Offset - max(commit.At, 0)); behind > len(ends[end.Topic]) || topic == "in" {
+		if behind := int(end.Offset - max(commit.At, 0)); behind > len(ends[b.prefix+"in"]) || topic == "in" {
 			lag += behind
 		}
-	})
+	}
 	return lag, nil
 }
 

@@ -34,7 +34,7 @@ func newLogRig(t *testing.T) *logRig {
 	d := connectortest.Must(settings.dialer())
 	client := connectortest.Must(d.dial())
 	defer client.Close()
-	log := connectortest.Must(settings.find(t.Context(), client, wanted{"log", 1, map[string]*string{cleanupPolicy: new("compact"), "max.message.bytes": new("1000")}}))
+	log := connectortest.Must(settings.find(t.Context(), client, wanted{"log", 1, 1, map[string]string{cleanupPolicy: "compact", maxMessageBytes: "1000"}}))
 	return &logRig{t, cluster, d, log}
 }
 
@@ -201,9 +201,10 @@ func TestACacheThatMayHaveMissedTombstonesIsRebuilt(t *testing.T) {
 
 func TestPartitioners(t *testing.T) {
 	// The hashes of "foobar" are -790332482 in Kafka's own tests, 0x9ef61f95 and 0xbf9cf968.
-	for name, want := range map[string]int{"murmur2": 1357151166 % 1000, "crc32": 0x9ef61f95 % 1000, "fnv1a": (1<<32 - 0xbf9cf968) % 1000} {
-		if got := partitioners[name]([]byte("foobar"), 1000); got != want {
-			t.Errorf("%s gives the partition %d; want %d", name, got, want)
+	want := map[string]int{"murmur2": 1357151166 % 1000, "crc32": 0x9ef61f95 % 1000, "fnv1a": (1<<32 - 0xbf9cf968) % 1000}
+	for _, p := range partitioners {
+		if got := p.place([]byte("foobar"), 1000); got != want[p.name] {
+			t.Errorf("%s gives the partition %d; want %d", p.name, got, want[p.name])
 		}
 	}
 }

@@ -30,7 +30,14 @@ func (s *session) claim(partition int32) *claim {
 	var workers sync.WaitGroup
 	start := func(t *topic, partition int32, work func(context.Context, func()) error) {
 		s.starting++
-		workers.Go(func() { s.keepWorking(ctx, partitionName(t, partition), work) })
+		workers.Go(func() {
+			s.keepWorking(ctx, partitionName(t, partition), func(reading func()) error {
+				if err := s.awaitBinding(ctx, t == s.input && partition == 0); err != nil {
+					return err
+				}
+				return work(ctx, reading)
+			})
+		})
 	}
 	if s.placement.Way == plainly {
 		consumer := &consumer{session: s, partition: partition}
@@ -49,12 +56,12 @@ func (s *session) claim(partition int32) *claim {
 }
 
 // keepWorking starts one partition's work again each time that it fails. The work says when it is reading.
-func (s *session) keepWorking(ctx context.Context, name string, work func(ctx context.Context, reading func()) error) {
+func (s *session) keepWorking(ctx context.Context, name string, work func(reading func()) error) {
 	defer s.countStarting(-1)
 	waits := backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, Multiplier: 2, RandomizationFactor: 0.2, MaxInterval: 5 * time.Second}
 	for {
 		var began time.Time
-		err := work(ctx, func() {
+		err := work(func() {
 			began = time.Now()
 			s.countStarting(-1)
 		})
@@ -63,7 +70,7 @@ func (s *session) keepWorking(ctx context.Context, name string, work func(ctx co
 				waits.Reset()
 			}
 		}
-		if connector.IsFatal(err) || errors.Is(err, errChanged) {
+		if err = fatalAtFirst(err, s.worked.Load()); connector.IsFatal(err) || errors.Is(err, errChanged) {
 			s.end(err)
 		}
 		if ctx.Err() != nil {

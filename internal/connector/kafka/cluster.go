@@ -30,7 +30,7 @@ type Cluster struct {
 	SASL        *saslSettings     `toml:"sasl" doc:"How to log in."`
 	Create      bool              `toml:"create" doc:"Create the topics that are missing, a stateful route's own among them."`
 	Partitions  int               `toml:"partitions" doc:"Of a topic that create makes. By default the cluster decides."`
-	Replicas    int               `toml:"replicas" doc:"Of a topic that create makes. By default the cluster decides."`
+	Replicas    int               `toml:"replicas" doc:"Of a topic that create makes. By default the cluster decides, and the topics that hold state have as many as the source's."`
 	Compression string            `toml:"compression" default:"snappy" enum:"none,snappy,lz4,zstd,gzip" doc:"Of what is written. All that a stateful route writes in its transactions follows the source's setting."`
 }
 
@@ -125,7 +125,10 @@ func (d dialer) dial(options ...kgo.Opt) (*kgo.Client, error) {
 // fatalAtFirst marks an error that means a wrong file if nothing has worked yet. Later the same one is an
 // operator at work, and is waited out.
 func fatalAtFirst(err error, worked bool) error {
-	for _, refusal := range []error{errNoTopic, kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.TopicAuthorizationFailed} {
+	for _, refusal := range []error{
+		errNoTopic, kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism,
+		kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.TransactionalIDAuthorizationFailed,
+	} {
 		if !worked && errors.Is(err, refusal) {
 			return connector.Fatal(err)
 		}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/pluglane/pluglane/internal/connector"
 )
 
 // A consumer is the work on one partition of a route with no state. It feeds the route itself, and commits
@@ -15,12 +17,42 @@ type consumer struct {
 	*session
 	partition int32
 
-	reader *reader
+	reader *patientReader
 	last   commit
+}
+
+// A patientReader feeds a route that goes on when the partition is taken away. So it leaves its last batch
+// to wait for room, or for a retry in prepare: cutting that short would tell the route to take no more.
+type patientReader struct {
+	reader
+	submitted chan struct{} // closed once the last batch is in the route
+}
+
+func (c *consumer) submit(ctx context.Context, batch *connector.Batch) error {
+	submitted := make(chan struct{})
+	c.reader.submitted = submitted
+	c.submitting.Go(func() {
+		defer close(submitted)
+		_ = c.intake.Submit(c.running, batch) // ctx tells of the stop too
+	})
+	return c.reader.awaitBatch(ctx)
+}
+
+func (r *patientReader) awaitBatch(ctx context.Context) error {
+	if r.submitted != nil {
+		select {
+		case <-r.submitted:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
 }
 
 func (c *consumer) run(ctx context.Context, reading func()) error {
 	if err := c.begin(ctx); err != nil {
+		return err
+	}
+	if err := c.reader.awaitBatch(ctx); err != nil {
 		return err
 	}
 	client, err := c.dialer.dial(readOptions(c.input.partitions)...)
@@ -41,7 +73,7 @@ func (c *consumer) run(ctx context.Context, reading func()) error {
 			}
 		}
 	})
-	return c.reader.run(ctx, client, c.intake, floor, reading)
+	return c.reader.run(ctx, client, c.intake, c.submit, floor, reading)
 }
 
 // begin finds where the group stands. An offset that no host committed is that of a new group, or of an
@@ -54,8 +86,9 @@ func (c *consumer) begin(ctx context.Context) error {
 	found := commits[c.partition]
 	switch found.Way {
 	case plainly:
+		found.Folder = c.folder
 	case "":
-		found.mark = mark{c.placement, c.input.id.String(), rand.Text()}
+		found.mark = mark{c.placement, c.input.id.String(), rand.Text(), c.folder}
 		if err := c.commitOffset(ctx, c.partition, found); err != nil {
 			return fmt.Errorf("committing the first offset: %w", err)
 		}
@@ -66,8 +99,9 @@ func (c *consumer) begin(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.readers[stream] == nil {
-		decode := newDecoder(c.Topic, c.partition, c.env.Load().Limits).decode
-		c.readers[stream] = &reader{topic: c.input, partition: c.partition, stream: stream, decode: decode, env: &c.env}
+		env := c.env.Load()
+		decode := newDecoder(c.Topic, c.partition, env.Limits).decode
+		c.readers[stream] = &patientReader{reader: reader{topic: c.input, partition: c.partition, stream: stream, decode: decode, logger: env.Logger}}
 	}
 	c.reader, c.last = c.readers[stream], found
 	return nil

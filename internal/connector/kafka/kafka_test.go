@@ -8,13 +8,10 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/sasl/scram"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/pluglane/pluglane/internal/connector/connectortest"
-	"github.com/pluglane/pluglane/internal/connector/tlsconfig"
-	"github.com/pluglane/pluglane/internal/connector/tlsconfig/tlstest"
 	"github.com/pluglane/pluglane/internal/testenv"
 )
 
@@ -56,7 +53,7 @@ func TestAStatelessRouteLosesNothingWithItsDisk(t *testing.T) {
 func TestStatelessHostsHandOverWithoutRepeats(t *testing.T) {
 	t.Parallel()
 	l := newBroker(t).newLedger(4)
-	file := l.file("", `key = "broker.key"`+"\n"+`outgoing = [{ use = "set", to = "json.balance", from = "json.number" }]`)
+	file := l.file("", stateless)
 	first := l.start(file)
 	l.round(200)
 	l.settle()
@@ -78,6 +75,23 @@ func TestStatelessHostsHandOverWithoutRepeats(t *testing.T) {
 	}
 }
 
+func TestARetryInPrepareOutlastsARebalance(t *testing.T) {
+	t.Parallel()
+	b := newBroker(t)
+	b.create("in", 1)
+	b.create("out", 1)
+	out := b.follow("out")
+	b.check(b.produce(text(`{"tries":1}`, `{"tries":2}`)...))
+	b.start(b.file("", "prepare = [\"flaky\"]\nretry = { delay = \"2s\" }\n"))
+	b.expect(out, `"tries":1`)
+
+	member := connectortest.Must(b.admin.DescribeGroups(t.Context(), b.prefix+"g"))[b.prefix+"g"].Members[0]
+	dismissal := kmsg.LeaveGroupRequest{Group: b.prefix + "g", Members: []kmsg.LeaveGroupRequestMember{{MemberID: member.MemberID}}}
+	connectortest.Must(dismissal.RequestWith(t.Context(), b.client))
+	b.check(b.produce(text(`{"tries":1,"last":true}`)...))
+	b.expect(out, `"tries":2`, "last")
+}
+
 func TestResetOffsets(t *testing.T) {
 	eachWay(t, func(b *broker, route string) {
 		out := b.follow("out")
@@ -87,7 +101,7 @@ func TestResetOffsets(t *testing.T) {
 		h.Stop()
 		var offsets kadm.Offsets
 		offsets.AddOffset(b.prefix+"in", 0, 1, -1)
-		b.check(b.admin.CommitAllOffsets(b.Context(), b.prefix+"g", offsets))
+		b.resetOffsets(offsets)
 		b.check(b.produce(text("3")...))
 		// State has seen the second record, and must not see it again.
 		if h.again(b.file("", route)); route == ways["plain"] {
@@ -188,31 +202,6 @@ func TestWrongSettings(t *testing.T) {
 		"user and password": {source + `, sasl = { mechanism = "plain", password = "hunter2" }`, sink},
 	} {
 		connectortest.Refuses(t, fmt.Sprintf("[route.r]\nfrom = { type = \"kafka\", %s }\nto = { type = \"kafka\", %s }\n", tables[0], tables[1]), 2, reason)
-	}
-}
-
-func TestTLSAndSASL(t *testing.T) {
-	t.Parallel()
-	cert, key := tlstest.Pair(t)
-	server := connectortest.Must((&tlsconfig.Server{Cert: cert, Key: key, ClientCA: cert}).Config())
-	client := connectortest.Must((&tlsconfig.Client{CA: cert, Cert: cert, Key: key}).Config())
-	b := newFake(t, []kgo.Opt{kgo.DialTLSConfig(client), kgo.SASL(scram.Auth{User: "me", Pass: "right"}.AsSha256Mechanism())},
-		kfake.TLS(server), kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-256", "me", "right"),
-		kfake.Superuser("SCRAM-SHA-512", "me", "right"), kfake.Superuser("PLAIN", "me", "right"))
-	l := b.newLedger(1)
-	file := func(mechanism, password string) string {
-		login := fmt.Sprintf(`, tls = { ca = '%s', cert = '%[1]s', key = '%s' }, sasl = { mechanism = %q, user = "me", password = %q }`, cert, key, mechanism, password)
-		return b.fileTo(b.table("out", login), login, direct)
-	}
-	for _, mechanism := range []string{"plain", "scram-sha-256", "scram-sha-512"} {
-		h := b.start(file(mechanism, "right"))
-		l.round(3)
-		l.settle()
-		h.Stop()
-	}
-	h := b.start(file("plain", "hunter2"))
-	if h.AwaitLog("looking up the topic"); strings.Contains(h.Log(), "hunter2") {
-		t.Error("the log shows the password")
 	}
 }
 

@@ -145,7 +145,10 @@ func (s *session) setReachable(err error) {
 }
 
 func (s *session) report() {
-	s.intake.Ready(s.joined && !s.unreachable && s.starting == 0 && s.ctx.Err() == nil)
+	ready := s.joined && !s.unreachable && s.starting == 0 && s.ctx.Err() == nil
+	if s.intake.Ready(ready); ready {
+		s.worked.Store(true)
+	}
 }
 
 type groupErrors struct{ *session }

@@ -18,6 +18,7 @@ type mark struct {
 	Topic string `json:"topic"` // its id
 	// Series names what the offset goes with: the changelog's id or, with no state, one pass over the topic.
 	Series string `json:"series"`
+	Folder string `json:"folder,omitzero"` // that the group is bound to, if any
 }
 
 func (m mark) text() *string {
@@ -45,7 +46,7 @@ func committed(ctx context.Context, client *kgo.Client, group string, t *topic) 
 	for partition, response := range responses[t.name] {
 		c := commit{offset: response.At}
 		if json.Unmarshal([]byte(response.Metadata), &c.mark) != nil || c.Way == "" {
-			c.mark = mark{}
+			c.mark = mark{Folder: c.Folder}
 		}
 		// A host may commit by name just after the topic was made anew.
 		if c.offset >= 0 && (c.Topic == "" || c.Topic == t.id.String()) {

@@ -116,7 +116,7 @@ func (t *topic) refusal(output *connector.Output) error {
 	if size := recordSize(&output.Message) + len(output.Key); size > t.room() {
 		return t.tooLarge(size)
 	}
-	if len(output.Key) == 0 && t.compacted() {
+	if len(output.Key) == 0 && t.compacted {
 		return fmt.Errorf("the topic %s is compacted, and takes no record without a key", t.name)
 	}
 	return nil

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/pluglane/pluglane/internal/connector"
 )
@@ -17,6 +20,9 @@ func (s *session) findTopics(ctx context.Context) (err error) {
 	}
 	commits, err := committed(ctx, s.client, s.Group, s.input)
 	if err != nil {
+		return err
+	}
+	if _, err := s.boundHere(commits); err != nil {
 		return err
 	}
 	var was placement
@@ -61,15 +67,10 @@ func (s *session) findRepartition(ctx context.Context, partitions int32) (err er
 	limits := s.env.Load().Limits
 	largest := min(int(limits.MessageSize+limits.HeaderSize+2*limits.KeySize), largestBatch)
 	// Nothing expires unread: what has been read is purged.
-	s.repartition, err = s.find(ctx, s.client, wanted{s.ownTopic(repartitionSuffix), partitions, map[string]*string{
-		cleanupPolicy: new("delete"), "retention.ms": new("-1"), "retention.bytes": new("-1"),
-		"segment.bytes": new(segmentSize), "max.message.bytes": new(strconv.Itoa(largest)),
-	}})
+	kept := map[string]string{cleanupPolicy: "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+	s.repartition, err = s.findOwn(ctx, repartitionSuffix, partitions, kept, map[string]string{maxMessageBytes: strconv.Itoa(largest)})
 	if err != nil {
 		return err
-	}
-	if s.repartition.compacted() {
-		return connector.Fatal(fmt.Errorf("the topic %s is compacted, which would lose messages; set its %s to delete", s.repartition.name, cleanupPolicy))
 	}
 	s.placement.Partitions = s.repartition.partitions
 	s.rekeyLog, err = s.findChangelog(ctx, repartitionSuffix+changelogSuffix, s.input.partitions)
@@ -84,15 +85,29 @@ func (s *session) findRepartition(ctx context.Context, partitions int32) (err er
 	return errors.Join(fmt.Errorf("%w; adding them", grown), err, added.Error())
 }
 
-// Only a closed segment is compacted or purged, so small ones keep a restore short.
-const segmentSize = "67108864"
-
 func (s *session) findChangelog(ctx context.Context, suffix string, partitions int32) (*topic, error) {
-	t, err := s.find(ctx, s.client, wanted{s.ownTopic(suffix), partitions, map[string]*string{
-		cleanupPolicy: new("compact"), "segment.bytes": new(segmentSize),
-	}})
-	if err == nil && t.cleanup != "compact" && t.cleanup != "" {
-		err = connector.Fatal(fmt.Errorf("the topic %s has %s=%s, which would lose state; set it to compact", t.name, cleanupPolicy, t.cleanup))
+	return s.findOwn(ctx, suffix, partitions, map[string]string{cleanupPolicy: "compact"}, nil)
+}
+
+// findOwn finds one of the group's topics, and makes sure that it has the settings that it needs. The others
+// are for one that has to be made.
+func (s *session) findOwn(ctx context.Context, suffix string, partitions int32, needs, others map[string]string) (*topic, error) {
+	// Only a closed segment is compacted or purged, so small ones keep a restore short.
+	configs := map[string]string{"segment.bytes": strconv.Itoa(64 << 20)}
+	maps.Copy(configs, needs)
+	maps.Copy(configs, others)
+	t, err := s.find(ctx, s.client, wanted{s.ownTopic(suffix), partitions, s.input.replicas, configs})
+	if err != nil {
+		return nil, err
 	}
-	return t, err
+	if t.configs == nil {
+		return nil, fmt.Errorf("the topic %s may be set to lose messages or state; allow DescribeConfigs on it: %w", t.name, kerr.TopicAuthorizationFailed)
+	}
+	for _, name := range slices.Sorted(maps.Keys(needs)) {
+		// Some brokers do not tell of every setting.
+		if has, told := t.configs[name]; told && has != needs[name] {
+			return nil, connector.Fatal(fmt.Errorf("the topic %s has %s=%s, which would lose messages or state; set %[2]s=%[4]s", t.name, name, has, needs[name]))
+		}
+	}
+	return t, nil
 }

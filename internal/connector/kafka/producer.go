@@ -53,13 +53,13 @@ func (p *producer) learn(t *topic) bool {
 
 // partitionOf places a keyed record as Java's client would, and spreads the others in runs.
 func partitionOf(string) func(*kgo.Record, int) int {
-	murmur2, spread := partitioners[javaPartitioner], int(time.Now().UnixMicro()%math.MaxInt16)<<8
+	spread := int(time.Now().UnixMicro()%math.MaxInt16) << 8
 	return func(record *kgo.Record, partitions int) int {
 		switch {
 		case record.Partition != byKey:
 			return int(record.Partition)
 		case record.Key != nil:
-			return murmur2(record.Key, partitions)
+			return javaPartitioner.Partition(record, partitions)
 		}
 		spread++
 		return spread >> 8 % partitions

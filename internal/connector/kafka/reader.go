@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"runtime"
 	"slices"
-	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -20,7 +20,7 @@ type reader struct {
 	partition int32
 	stream    string
 	decode    func(*kgo.Record, *connector.Input)
-	env       *atomic.Pointer[connector.Env]
+	logger    *slog.Logger
 	next      int64 // the offset after the last that was submitted
 }
 
@@ -34,8 +34,11 @@ func streamOf(t *topic, partition int32) string {
 	return fmt.Sprint(name, "/", partition)
 }
 
+// A submitter takes a batch as Intake.Submit does.
+type submitter func(context.Context, *connector.Batch) error
+
 // run reads until ctx ends or it fails. All below floor is finished, if not here then by another host.
-func (r *reader) run(ctx context.Context, client *kgo.Client, intake connector.Intake, floor int64, reading func()) error {
+func (r *reader) run(ctx context.Context, client *kgo.Client, intake connector.Intake, submit submitter, floor int64, reading func()) error {
 	finished, _ := intake.Progress(r.stream)
 	r.next = max(r.next, floor, int64(finished))
 	start, err := r.bound(ctx, client)
@@ -47,7 +50,7 @@ func (r *reader) run(ctx context.Context, client *kgo.Client, intake connector.I
 	return r.topic.read(ctx, client, r.partition, start, func(records []*kgo.Record) (bool, error) {
 		const batchSize = 512
 		for records := range slices.Chunk(records, batchSize) {
-			batch, first := intake.NewBatch(), r.next
+			batch := intake.NewBatch()
 			batch.Origin, batch.Stream, batch.Floor = origin, r.stream, uint64(floor)
 			for _, record := range records {
 				// The gap before a record is markers, aborted records, or what was compacted or deleted.
@@ -56,11 +59,7 @@ func (r *reader) run(ctx context.Context, client *kgo.Client, intake connector.I
 				r.decode(record, input)
 				r.next = record.Offset + 1
 			}
-			if err := intake.Submit(ctx, batch); err != nil {
-				// A retry in prepare that was cut short leaves its message, which must then be read again.
-				if r.env.Load().Prepares {
-					r.next = first
-				}
+			if err := submit(ctx, batch); err != nil {
 				return false, err
 			}
 			// The lanes are far quicker on a batch that is still in the processor's cache.
@@ -86,7 +85,7 @@ func (r *reader) bound(ctx context.Context, client *kgo.Client) (int64, error) {
 			"and new ones would be taken for those; name a new group", name, end, r.next))
 	}
 	if 0 < r.next && r.next+1 < first {
-		r.env.Load().Logger.Warn("records were deleted before they were read", "partition", name, "from", r.next, "to", first)
+		r.logger.Warn("records were deleted before they were read", "partition", name, "from", r.next, "to", first)
 	}
 	return max(r.next, first), nil
 }

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -35,20 +36,31 @@ func (r *rekeyer) Admit(message *plugs.Message) error {
 
 func (r *rekeyer) Send(_ context.Context, outputs []connector.Output) error {
 	t := r.tenure
-	d, unordered := &t.store.output, t.env.Load().Unordered
+	d, env := &t.store.output, t.env.Load()
 	for i := range outputs {
 		message, start := &outputs[i].Message, len(d.values)
 		d.values = message.AppendRecord(d.values)
 		record := d.add(t.repartition.name, byKey, outputs[i].Key, d.values[start:])
-		if !unordered {
-			continue
-		}
-		// All that an unordered route keeps is the marks of dedup, so copies of an id must meet.
-		if record.Key = nil; len(message.ID()) > 0 {
-			record.Partition = int32(partitioners[javaPartitioner](message.ID(), int(t.repartition.partitions)))
+		if env.Unordered {
+			if record.Key = nil; env.Dedups {
+				record.Partition = t.meetingPlace(message, env.DedupBy)
+			}
 		}
 	}
 	return nil
+}
+
+// meetingPlace returns where the copies of an unordered route's message meet, as all that such a route keeps
+// is the marks of dedup. If only a later stage will know the id, that is one partition for all.
+func (t *tenure) meetingPlace(message *plugs.Message, by plugs.Selector) int32 {
+	if by.IsZero() {
+		return 0
+	}
+	// Dedup reports an id that cannot be read.
+	if id, _ := message.Identity(by); len(id) > 0 {
+		return int32(murmur2(id, int(t.repartition.partitions)))
+	}
+	return byKey
 }
 
 func (*rekeyer) Close() error { return nil }
@@ -64,22 +76,25 @@ func decodeRekeyed(record *kgo.Record, input *connector.Input) {
 	}
 }
 
-// purge deletes the repartitioned records that are finished, as nothing else does.
-func (t *tenure) purge(ctx context.Context) {
+// keepPurging deletes the repartitioned records that are finished, as nothing else does.
+func (t *tenure) keepPurging(ctx context.Context) {
 	const every = 30 * time.Second
-	for purged := int64(0); pause(ctx, every); {
-		commits, err := committed(ctx, t.client, t.Group, t.topic)
-		// Only an offset that a host committed goes with state that has the records' effects.
-		if last := commits[t.partition]; err == nil && last.Way != "" && last.offset > purged {
-			var below kadm.Offsets
-			below.AddOffset(t.topic.name, t.partition, last.offset, -1)
-			var deleted kadm.DeleteRecordsResponses
-			if deleted, err = kadm.NewClient(t.client).DeleteRecords(ctx, below); err == nil {
-				purged, err = last.offset, deleted.Error()
-			}
-		}
-		if err != nil && ctx.Err() == nil {
+	for more := true; more; more = pause(ctx, every) {
+		if err := t.purge(ctx); err != nil && ctx.Err() == nil {
 			t.env.Load().Logger.Warn("finished records were not deleted", "partition", partitionName(t.topic, t.partition), "error", err)
 		}
 	}
+}
+
+func (t *tenure) purge(ctx context.Context) error {
+	commits, err := committed(ctx, t.client, t.Group, t.topic)
+	// Only an offset that a host committed goes with state that has the records' effects.
+	last := commits[t.partition]
+	if err != nil || last.Way == "" {
+		return err
+	}
+	var below kadm.Offsets
+	below.AddOffset(t.topic.name, t.partition, last.offset, -1)
+	deleted, err := kadm.NewClient(t.client).DeleteRecords(ctx, below)
+	return errors.Join(err, deleted.Error())
 }

@@ -18,6 +18,8 @@ import (
 const (
 	direct = "key = \"broker.key\"\nhandler = \"balance\"\n"
 	rekeys = "key = \"body.account\"\nhandler = \"balance\"\n"
+	// stateless gives the output of those two.
+	stateless = "key = \"broker.key\"\n" + `outgoing = [{ use = "set", to = "json.balance", from = "json.number" }]`
 )
 
 // file is a route from "in" to "out", with further keys for the source and further lines for the route.

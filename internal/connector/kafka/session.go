@@ -17,9 +17,13 @@ type session struct {
 	*source
 	intake connector.Intake
 	client *kgo.Client // for requests that belong to no partition
-	ctx    context.Context
-	end    context.CancelCauseFunc
 
+	// running lasts until the route stops, and ctx until the session ends.
+	running, ctx context.Context
+	end          context.CancelCauseFunc
+	submitting   sync.WaitGroup // see patientReader
+
+	folder    string
 	placement placement
 	input     *topic
 	changelog *topic
@@ -31,12 +35,16 @@ type session struct {
 }
 
 func (s *source) newSession(ctx context.Context, intake connector.Intake) (*session, error) {
+	folder, err := folderID(s.env.Load())
+	if err != nil {
+		return nil, err
+	}
 	// With few retries, so that a wrong address is reported in a second.
 	client, err := s.dialer.dial(kgo.RequestRetries(6))
 	if err != nil {
 		return nil, err
 	}
-	opened := &session{source: s, intake: intake, client: client, membership: membership{claims: map[int32]*claim{}}}
+	opened := &session{source: s, intake: intake, client: client, running: ctx, folder: folder, membership: membership{claims: map[int32]*claim{}}}
 	if err := opened.findTopics(ctx); err != nil {
 		client.Close()
 		return nil, err
@@ -45,7 +53,7 @@ func (s *source) newSession(ctx context.Context, intake connector.Intake) (*sess
 	return opened, nil
 }
 
-// run takes part in the group until the route stops or the topics change. Nothing is submitted afterwards.
+// run takes part in the group until the route stops or the topics change.
 func (s *session) run() error {
 	const watchEvery = 3 * time.Second
 	if err := s.join(); err != nil {

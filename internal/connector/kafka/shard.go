@@ -61,19 +61,23 @@ func (s *shard) run(ctx context.Context, reading func()) error {
 	}
 	name := partitionName(s.topic, s.partition)
 	env.Logger.Info("restored", "partition", name, "records", records, "took", time.Since(began).Round(time.Millisecond))
-	t := &tenure{shard: s, reading: reading, mark: mark{s.placement, s.topic.id.String(), s.log.id.String()}}
-	t.reader = &reader{topic: s.topic, partition: s.partition, stream: streamOf(s.topic, s.partition), env: &s.env}
+	t := &tenure{shard: s, reading: reading, mark: mark{s.placement, s.topic.id.String(), s.log.id.String(), s.folder}}
+	t.reader = &reader{topic: s.topic, partition: s.partition, stream: streamOf(s.topic, s.partition), logger: env.Logger}
 	t.store = newChangelog(ctx, fail, cache, transactor, t.advanced)
 	if err := t.checkPast(ctx); err != nil {
+		return err
+	}
+	described, err := t.describe(name)
+	if err != nil {
 		return err
 	}
 
 	var background sync.WaitGroup
 	background.Go(t.store.flushWhenIdle)
 	if s.topic == s.repartition {
-		background.Go(func() { t.purge(ctx) })
+		background.Go(func() { t.keepPurging(ctx) })
 	}
-	err = s.intake.RunShard(ctx, t.describe(name))
+	err = s.intake.RunShard(ctx, described)
 	t.store.flush()
 	fail(err)
 	background.Wait()

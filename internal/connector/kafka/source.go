@@ -16,14 +16,14 @@ type source struct {
 	env    atomic.Pointer[connector.Env]
 	way    atomic.Value // of the latest session
 
-	worked  bool
-	readers map[string]*reader // of a route with no state, by stream; they outlast a session
-	parting *session           // that the stop of the route ended
+	worked  atomic.Bool               // it has been ready
+	readers map[string]*patientReader // of a route with no state, by stream; they outlast a session
+	parting *session                  // that the stop of the route ended
 }
 
 func (s *sourceSettings) Open(env connector.Env) (connector.Source, error) {
 	d, err := s.dialer()
-	opened := &source{sourceSettings: s, dialer: d, readers: map[string]*reader{}}
+	opened := &source{sourceSettings: s, dialer: d, readers: map[string]*patientReader{}}
 	opened.env.Store(&env)
 	opened.way.Store(s.wayFor(&env))
 	if env.Stateful && err == nil {
@@ -39,9 +39,9 @@ func (s *sourceSettings) ownTopic(suffix string) string { return s.Group + "-" +
 func (s *source) Run(ctx context.Context, intake connector.Intake) error {
 	session, err := s.newSession(ctx, intake)
 	if err != nil {
-		return fatalAtFirst(err, s.worked)
+		return fatalAtFirst(err, s.worked.Load())
 	}
-	s.worked = true
+	defer session.submitting.Wait()
 	s.way.Store(session.placement.Way)
 	if err = session.run(); ctx.Err() != nil {
 		s.parting = session
@@ -73,7 +73,7 @@ func (s *source) Reconfigure(settings connector.SourceSettings, env connector.En
 	default:
 		return nil, errors.New("the route's keys would move to other partitions than their state; keep the key and the partitioning, or name a new group")
 	}
-	if was := s.env.Load(); !reflect.DeepEqual(next, s.sourceSettings) || *was.Limits != *env.Limits {
+	if was := s.env.Load(); !reflect.DeepEqual(next, s.sourceSettings) || *was.Limits != *env.Limits || was.FeedsState != env.FeedsState {
 		return nil, nil
 	}
 	return func() { s.env.Store(&env) }, nil

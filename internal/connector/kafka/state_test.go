@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pluglane/pluglane/internal/connector/connectortest"
@@ -94,78 +93,6 @@ func TestATimerFiresOnTheNextOwner(t *testing.T) {
 	b.expect(b.follow("out"), `"clicks":2`)
 }
 
-func TestRepartitioningGathersAKey(t *testing.T) {
-	t.Parallel()
-	l := newBroker(t).newLedger(2)
-	l.start(l.file("", rekeys))
-	scatter := func(partitions int) {
-		client := l.dial(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DefaultProduceTopic(l.prefix+"in"))
-		for i := range 2 * partitions {
-			record := l.event("scattered")
-			record.Key, record.Partition = nil, int32(i%partitions)
-			l.check(client.ProduceSync(t.Context(), record).FirstErr())
-			l.settle()
-		}
-	}
-	scatter(2)
-	l.check(connectortest.Must(l.admin.UpdatePartitions(t.Context(), 3, l.prefix+"in")).Error())
-	l.awaitPartitions(3)
-	scatter(3)
-}
-
-func (b *broker) awaitPartitions(count int) {
-	connectortest.Eventually(b, func() error {
-		ends, err := kadm.NewClient(b.dial()).ListEndOffsets(b.Context(), b.prefix+"in")
-		if err == nil && (len(ends[b.prefix+"in"]) != count || ends.Error() != nil) {
-			err = fmt.Errorf("the partitions end at %v", ends)
-		}
-		return err
-	})
-}
-
-func TestAnUnorderedDedupSeesAllPartitions(t *testing.T) {
-	t.Parallel()
-	b := newBroker(t)
-	b.create("in", 3)
-	b.create("out", 1)
-	var records []*kgo.Record
-	for i := range 60 {
-		records = append(records, &kgo.Record{Key: fmt.Append(nil, i), Value: fmt.Appendf(nil, `{"id":%d}`, i%10)})
-	}
-	b.check(b.produce(records...))
-	h := b.start(b.file("", "unordered = true\nid = \"body.id\"\nincoming = [\"dedup\"]\n"))
-	b.awaitLag(0)
-	connectortest.Eventually(t, func() error {
-		if lag, err := b.lag(b.own("-repartition")); err != nil || lag > 0 {
-			return fmt.Errorf("the lag is %d (%w)", lag, err)
-		}
-		return nil
-	})
-	b.collect(b.follow("out"), 10)
-	if counts := h.Stop(); counts["delivered"] != 10 {
-		t.Errorf("the counts are %v; want 10 delivered", counts)
-	}
-}
-
-func TestARecordInTheWrongPartitionFails(t *testing.T) {
-	t.Parallel()
-	for name, c := range map[string]struct{ source, route, reason string }{
-		"by its hash": {`, partitioner = "murmur2"`, rekeys, "murmur2 puts its key in"},
-		"with no key": {"", direct + "default_key = \"a\"\n", "set repartition = true"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			b := newBroker(t)
-			b.create("in", 2)
-			b.create("out", 1)
-			client := b.dial(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DefaultProduceTopic(b.prefix+"in"))
-			// The hash of this key is odd.
-			b.check(client.ProduceSync(t.Context(), &kgo.Record{Value: []byte(`{"account":"abc","amount":1}`)}).FirstErr())
-			b.start(b.file(c.source, c.route+"dead_letter = "+b.table("out", "")))
-			b.expect(b.follow("out"), c.reason)
-		})
-	}
-}
-
 func TestATopicThatIsMadeAnewIsReadFromItsStart(t *testing.T) {
 	t.Parallel()
 	l := newBroker(t).newLedger(1)
@@ -177,38 +104,6 @@ func TestATopicThatIsMadeAnewIsReadFromItsStart(t *testing.T) {
 	l.awaitPartitions(1)
 	l.round(5)
 	l.settle()
-}
-
-func TestStateIsNeverLookedForInTheWrongPlace(t *testing.T) {
-	t.Parallel()
-	for name, c := range map[string]struct {
-		change        func(l *ledger)
-		route, reason string
-	}{
-		"another key": {func(*ledger) {}, rekeys, "after repartitioning"},
-		"more partitions": {func(l *ledger) {
-			l.check(connectortest.Must(l.admin.UpdatePartitions(l.Context(), 3, l.prefix+"in")).Error())
-			l.awaitPartitions(3)
-		}, direct, "the 3 partitions"},
-		"a deleted changelog": {func(l *ledger) {
-			l.delete(l.own("-changelog"))
-			l.create(l.own("-changelog"), 2, "cleanup.policy", "compact")
-		}, direct, "was deleted"},
-		"a changelog that expires": {func(l *ledger) {
-			l.delete(l.own("-changelog"))
-			l.create(l.own("-changelog"), 2, "cleanup.policy", "delete")
-		}, direct, "set it to compact"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			l := newBroker(t).newLedger(2)
-			h := l.start(l.file("", direct))
-			l.round(20)
-			l.settle()
-			h.Stop()
-			c.change(l)
-			connectortest.Refuses(t, l.file("", c.route), 1, c.reason)
-		})
-	}
 }
 
 func TestAReloadKeepsTheState(t *testing.T) {

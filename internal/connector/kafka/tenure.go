@@ -32,46 +32,31 @@ func (t *tenure) space() layout.Route {
 }
 
 // describe returns the shard as the engine runs it.
-func (t *tenure) describe(name string) connector.Shard {
-	described := connector.Shard{Name: name, Space: t.space().Space, Source: t, Adopt: t.adopt}
+func (t *tenure) describe(name string) (described connector.Shard, err error) {
+	described = connector.Shard{Name: name, Space: t.space().Space, Source: t, Adopt: t.adopt}
 	t.reader.decode = newDecoder(t.Topic, t.partition, t.env.Load().Limits).decode
 	switch {
 	case t.rekeys():
 		t.store.transactor.learn(t.repartition)
 		described.Rekey = &rekeyer{tenure: t}
 	case t.topic == t.repartition:
-		t.reader.decode, described.Owns = decodeRekeyed, t.hashesHere(javaPartitioner)
-	case t.Partitioner != "":
-		described.Check, described.Owns = t.checkKey(t.partition), t.hashesHere(t.Partitioner)
+		t.reader.decode = decodeRekeyed
+		described.Owns = func(key []byte) bool { return murmur2(key, int(t.topic.partitions)) == int(t.partition) }
 	default:
-		described.Check, described.Owns = t.checkKey(t.partition), t.hasState
-	}
-	return described
-}
-
-func (t *tenure) hashesHere(partitioner string) func([]byte) bool {
-	return func(key []byte) bool {
-		return partitioners[partitioner](append([]byte{}, key...), int(t.topic.partitions)) == int(t.partition)
-	}
-}
-
-// hasState stands in for a hash that the file does not name: a key is where some module has state for it.
-func (t *tenure) hasState(key []byte) bool {
-	states, has := t.space().Rows(layout.State), t.topic.partitions == 1
-	for from := states.Prefix; !has && from != nil; {
-		var module plugs.Space
-		// A store that fails has stopped the host.
-		_ = states.Scan(from, states.End(), func(row, _ []byte) bool {
-			cell, _ := layout.ReadCell(row[len(states.Prefix):])
-			module = t.space().Of(layout.State, cell.Module)
-			return false
-		})
-		if from = module.End(); from != nil {
-			rows := module.Within(plugs.AppendSized(nil, key))
-			_ = rows.Scan(rows.Prefix, rows.End(), func(_, _ []byte) bool { has = true; return false })
+		guard := newKeyGuard(t.Partitioner, t.topic, t.partition, t.space())
+		described.Owns = guard.owns
+		// A route that no longer keeps state may have any keys.
+		described.Check = func(key []byte, arrived *plugs.Message) error {
+			if !t.env.Load().Stateful {
+				return nil
+			}
+			return guard.check(key, arrived)
+		}
+		if err = guard.learn(); !t.env.Load().Stateful {
+			err = nil
 		}
 	}
-	return has
+	return described, connector.Fatal(err)
 }
 
 // A manifest is the row in which a changelog says whose it is.
@@ -116,7 +101,7 @@ func (t *tenure) checkPast(ctx context.Context) error {
 // Run is the copy's source. A failure ends the tenure, which is then started afresh.
 func (t *tenure) Run(ctx context.Context, intake connector.Intake) error {
 	t.intake.Store(intake)
-	if err := t.reader.run(ctx, t.store.transactor.Client, intake, t.floor, t.reading); ctx.Err() == nil {
+	if err := t.reader.run(ctx, t.store.transactor.Client, intake, intake.Submit, t.floor, t.reading); ctx.Err() == nil {
 		t.store.fail(err)
 	}
 	return nil

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,8 +22,10 @@ type topic struct {
 	name       string
 	id         kadm.TopicID // changes when it is deleted and made again
 	partitions int32
+	replicas   int16
 
-	cleanup       string
+	configs       map[string]string // nil if the user may not see them
+	compacted     bool
 	batchSize     int
 	tombstoneLife time.Duration
 	learned       time.Time
@@ -38,7 +42,8 @@ const adminTimeout = 10 * time.Second
 type wanted struct {
 	name       string
 	partitions int32
-	configs    map[string]*string
+	replicas   int16
+	configs    map[string]string
 }
 
 // find returns a topic with its settings, after making it if it is missing and the file allows that.
@@ -48,7 +53,7 @@ func (c *Cluster) find(ctx context.Context, client *kgo.Client, want wanted) (*t
 	t, err := describe(ctx, client, want.name)
 	if errors.Is(err, errNoTopic) {
 		if !c.Create {
-			return nil, fmt.Errorf("%w; create it%s, or set create = true", err, want.shape())
+			return nil, fmt.Errorf("%w; set create = true, or create it%s", err, want.shape())
 		}
 		t, err = c.create(ctx, client, want)
 	}
@@ -62,16 +67,20 @@ func (w wanted) shape() (text string) {
 	if w.partitions > 0 {
 		text = fmt.Sprintf(" with %d partitions", w.partitions)
 	}
-	if policy := w.configs[cleanupPolicy]; policy != nil {
-		text += " and " + cleanupPolicy + "=" + *policy
+	for _, name := range slices.Sorted(maps.Keys(w.configs)) {
+		text += ", " + name + "=" + w.configs[name]
 	}
 	return text
 }
 
 func (c *Cluster) create(ctx context.Context, client *kgo.Client, want wanted) (*topic, error) {
 	const clustersChoice = -1
-	partitions, replicas := cmp.Or(want.partitions, int32(c.Partitions), clustersChoice), cmp.Or(int16(c.Replicas), clustersChoice)
-	_, err := kadm.NewClient(client).CreateTopic(ctx, partitions, replicas, want.configs, want.name)
+	partitions, replicas := cmp.Or(want.partitions, int32(c.Partitions), clustersChoice), cmp.Or(int16(c.Replicas), want.replicas, clustersChoice)
+	configs := map[string]*string{}
+	for name, value := range want.configs {
+		configs[name] = &value
+	}
+	_, err := kadm.NewClient(client).CreateTopic(ctx, partitions, replicas, configs, want.name)
 	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 		return nil, fmt.Errorf("creating the topic %s: %w", want.name, err)
 	}
@@ -101,12 +110,22 @@ func describe(ctx context.Context, client *kgo.Client, name string) (*topic, err
 		return nil, fmt.Errorf("looking up the topic %s: %w", name, err)
 	}
 	found := &response.Topics[0]
-	return &topic{name: name, id: found.TopicID, partitions: int32(len(found.Partitions)), learned: time.Now()}, nil
+	t := &topic{name: name, id: found.TopicID, partitions: int32(len(found.Partitions)), learned: time.Now()}
+	for _, partition := range found.Partitions {
+		// One that is being moved has more.
+		if replicas := int16(len(partition.Replicas)); t.replicas == 0 || replicas < t.replicas {
+			t.replicas = replicas
+		}
+	}
+	return t, nil
 }
 
 var errBadAnswer = errors.New("the broker's answer is not to the question")
 
-const cleanupPolicy = "cleanup.policy"
+const (
+	cleanupPolicy   = "cleanup.policy"
+	maxMessageBytes = "max.message.bytes"
+)
 
 // readConfigs assumes Kafka's defaults for a user who may use the topic but not see its settings.
 func (t *topic) readConfigs(ctx context.Context, client *kgo.Client) error {
@@ -116,16 +135,19 @@ func (t *topic) readConfigs(ctx context.Context, client *kgo.Client) error {
 	if err == nil {
 		own, err = described.On(t.name, func(own *kadm.ResourceConfig) error { return own.Err })
 	}
-	if err != nil && !errors.Is(err, kerr.TopicAuthorizationFailed) {
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return nil
+	} else if err != nil {
 		return fmt.Errorf("reading the settings of the topic %s: %w", t.name, err)
 	}
+	t.configs = map[string]string{}
 	for _, config := range own.Configs {
+		t.configs[config.Key] = config.MaybeValue()
 		// Up to 1 GiB, or 12 days, which is as far as either matters.
-		number, _ := strconv.ParseInt(config.MaybeValue(), 10, 31)
-		switch config.Key {
+		switch number, _ := strconv.ParseInt(config.MaybeValue(), 10, 31); config.Key {
 		case cleanupPolicy:
-			t.cleanup = config.MaybeValue()
-		case "max.message.bytes":
+			t.compacted = strings.Contains(config.MaybeValue(), "compact")
+		case maxMessageBytes:
 			t.batchSize = min(int(number), largestBatch)
 		case "delete.retention.ms":
 			t.tombstoneLife = time.Duration(number) * time.Millisecond
@@ -133,8 +155,6 @@ func (t *topic) readConfigs(ctx context.Context, client *kgo.Client) error {
 	}
 	return nil
 }
-
-func (t *topic) compacted() bool { return strings.Contains(t.cleanup, "compact") }
 
 // room returns how many bytes of key, value and headers fit in a record.
 func (t *topic) room() int {
