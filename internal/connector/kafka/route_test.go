@@ -55,10 +55,11 @@ func (h host) reload(old, replacement string) {
 func (h host) command(stdin string, args ...string) string {
 	h.b.Helper()
 	command := exec.Command(testenv.Host(h.b), args...)
-	command.Dir, command.Stdin = h.dir, strings.NewReader(stdin)
-	output, err := command.CombinedOutput()
+	var stderr strings.Builder
+	command.Dir, command.Stdin, command.Stderr = h.dir, strings.NewReader(stdin), &stderr
+	output, err := command.Output()
 	if err != nil {
-		h.b.Fatalf("%s: %v\n%s", args, err, output)
+		h.b.Fatalf("%s: %v\n%s", args, err, &stderr)
 	}
 	return string(output)
 }
