@@ -47,12 +47,12 @@ func (c *call) preferences() (token string, wait time.Duration, refused *answer)
 		wait = c.setup.ReplyTimeout
 	}
 	switch {
-	case len(chosen) == 0 && async && c.setup.Async:
+	case len(chosen) == 0 && async && c.setup.storesRequests():
 		return rand.Text(), wait, nil
 	case len(chosen) == 0:
 		return "", 0, nil
-	case !c.setup.Async:
-		return "", 0, refusal(http.StatusBadRequest, "this route keeps no replies, so it takes no %s", tokenHeader)
+	case !c.setup.storesRequests():
+		return "", 0, refusal(http.StatusBadRequest, "this route keeps no replies, so it takes no %s; that needs async = true", tokenHeader)
 	case len(chosen) > 1 || !tokenForm.MatchString(chosen[0]):
 		return "", 0, refusal(http.StatusBadRequest, "a %s is 1 to 128 letters, digits and -_.~: that start with no . or :", tokenHeader)
 	}

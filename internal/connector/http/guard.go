@@ -6,6 +6,9 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/layout"
 )
 
 // guard returns the refusal for a request that the source is not to serve.
@@ -38,4 +41,18 @@ func (s *sourceSettings) knows(authorization string) bool {
 		matches |= subtle.ConstantTimeCompare(given[:], known[:])
 	}
 	return matches == 1 && strings.EqualFold(scheme, "Bearer")
+}
+
+// storesRequests reports whether a request may be stored before the route has seen it. By default it may not
+// where a plug could be what keeps strangers out.
+func (s *setup) storesRequests() bool {
+	if s.Async != nil {
+		return *s.Async
+	}
+	return !s.Verifies && (!s.AllowUnauthenticated || !s.Prepares)
+}
+
+// mayBeForged reports whether a message failed with no signature found good, so that it is to be kept nowhere.
+func (s *setup) mayBeForged(failure *connector.Failure) bool {
+	return s.Verifies && failure != nil && (failure.Stage == layout.StageSource || failure.Stage == "verify_hmac")
 }

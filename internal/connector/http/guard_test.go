@@ -16,6 +16,7 @@ import (
 	"github.com/pluglane/pluglane/internal/connector/tlsconfig"
 	"github.com/pluglane/pluglane/internal/connector/tlsconfig/tlstest"
 	"github.com/pluglane/pluglane/internal/layout"
+	"github.com/pluglane/pluglane/plugs"
 )
 
 // These files are only loaded, so none of their addresses is opened.
@@ -114,7 +115,7 @@ func signature(secret, body string) string {
 }
 
 func TestSignedBodiesStayAsSent(t *testing.T) {
-	r := start(t, route("", "prepare = [{ use = 'verify_hmac', secret = 's' }]\noutgoing = ['wrap']\n"+scripted))
+	r := start(t, route("async = true", "prepare = [{ use = 'verify_hmac', secret = 's' }]\noutgoing = ['wrap']\n"+scripted))
 	const body = " {\"k\":1}\r\n"
 	r.post(body, asJSON, signature("s", body)).is(200, `"body":{"k":1}}`)
 	r.post(body, asJSON, signature("s", body), "Reply-Token: a").is(200, `"body":{"k":1}}`)
@@ -122,11 +123,56 @@ func TestSignedBodiesStayAsSent(t *testing.T) {
 	r.post(body, asJSON).is(422, "no signature")
 }
 
+func TestForgeryLeavesNothingBehind(t *testing.T) {
+	file := func(from string) string {
+		return route(from, "prepare = [{ use = 'verify_hmac', secret = 's' }]\n"+scripted)
+	}
+	r := start(t, file(""))
+	syncs := r.store.syncs.Load()
+	r.post(`{"k":1}`, async).is(422, "no signature")
+	r.post(`{"k":1}`, "Reply-Token: a").is(400, "async = true")
+	if r.store.syncs.Load() != syncs {
+		t.Errorf("forgeries cost %d syncs", r.store.syncs.Load()-syncs)
+	}
+
+	// Nor does one whose sender does not stay for the answer, unlike a signed message that fails.
+	const signed = `{"k":1,"signed":1,"do":"reject"}`
+	check(t, r.reload(file("reply_timeout = '20ms'")))
+	r.failures.Lock()
+	for _, body := range []string{`{"k":0}`, `{"k":1}`, `{"k":`, signed} {
+		r.post(body, asJSON, signature("s", signed)).is(504, "")
+	}
+	r.failures.Unlock()
+	eventually(t, r.log.String, func() bool { return r.counts().Outcomes[plugs.Failed] == 5 })
+	if letters := r.rows(layout.Dead); len(letters) != 1 || !strings.Contains(letters[0], "signed") {
+		t.Errorf("the dead letters are %q", letters)
+	}
+}
+
+func TestWhenRequestsAreStored(t *testing.T) {
+	const anyone, verify = "allow_unauthenticated = true\n", "{ use = 'verify_hmac', secret = 's' }"
+	for _, test := range []struct {
+		from, stages string
+		status       int
+	}{
+		{"", "prepare = ['script']", 202},
+		{anyone, "", 202},
+		{anyone, "prepare = ['script']", 200},
+		{anyone + "async = true", "prepare = [" + verify + "]", 202},
+		{"", "incoming = [" + verify + "]", 200},
+		{"async = false", "", 200},
+	} {
+		t.Run(test.from+test.stages, func(t *testing.T) {
+			start(t, route(test.from, test.stages)).post("{}", async, signature("s", "{}")).is(test.status, "")
+		})
+	}
+}
+
 func TestTLS(t *testing.T) {
 	cert, key := tlstest.Pair(t)
 	clientCert, clientKey := tlstest.Pair(t)
 	r := start(t, route(fmt.Sprintf("tls = { cert = %q, key = %q, client_ca = %q }", cert, key, clientCert), scripted))
-	try := func(client tlsconfig.Client) error {
+	post := func(client tlsconfig.Client) error {
 		config, err := client.Config()
 		check(t, err)
 		g, err := exchangeWith(&http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}, "POST", r.url, `{"k":1}`)
@@ -135,24 +181,23 @@ func TestTLS(t *testing.T) {
 		}
 		return err
 	}
-	check(t, try(tlsconfig.Client{CA: cert, Cert: clientCert, Key: clientKey}))
-	if try(tlsconfig.Client{CA: cert}) == nil || try(tlsconfig.Client{CA: cert, Cert: cert, Key: key}) == nil {
+	check(t, post(tlsconfig.Client{CA: cert, Cert: clientCert, Key: clientKey}))
+	if post(tlsconfig.Client{CA: cert}) == nil || post(tlsconfig.Client{CA: cert, Cert: cert, Key: key}) == nil {
 		t.Error("a client with no trusted certificate was served")
 	}
 	wantError(t, r.reload(route("", scripted)), "takes a restart")
 
 	newCert, newKey := tlstest.Pair(t)
 	check(t, os.Rename(newKey, key))
-	check(t, try(tlsconfig.Client{CA: cert, Cert: clientCert, Key: clientKey}))
+	check(t, post(tlsconfig.Client{CA: cert, Cert: clientCert, Key: clientKey}))
 	check(t, os.Rename(newCert, cert))
-	check(t, try(tlsconfig.Client{CA: cert, Cert: clientCert, Key: clientKey}))
+	check(t, post(tlsconfig.Client{CA: cert, Cert: clientCert, Key: clientKey}))
 
 	sender, err := openSink(&sinkSettings{URL: r.url, TLS: &tlsconfig.Client{CA: cert, Cert: clientCert, Key: clientKey}})
 	check(t, err)
 	defer sender.Close()
-	sent := outputs(`{"k":1}`)
-	if check(t, sender.Send(t.Context(), sent)); fates(sent) != "+" {
-		t.Errorf("the sink's message was refused: %v", sent[0].Refusal)
+	if fate := try(t, sender, outputWith(`{"k":1}`)); fate != "taken" {
+		t.Errorf("the sink's message: %s", fate)
 	}
 }
 

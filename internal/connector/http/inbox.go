@@ -170,7 +170,12 @@ func (in *inbox) keyOfLine(q *request, input int) []byte {
 	return append(in.keyOf(q), layout.Number(uint64(input))...)
 }
 
-func (in *inbox) note(writes *plugs.Writes, q *request, input int) {
+// record stores an input's answer: by itself, or in the whole reply if it is the last.
+func (in *inbox) record(writes *plugs.Writes, q *request, input int) {
+	if q.unrecorded--; q.unrecorded == 0 {
+		in.finish(writes, q)
+		return
+	}
 	q.noted = append(q.noted, input)
 	writes.Set(in.keyOfLine(q, input), q.answers[input].appendRecord(nil))
 }

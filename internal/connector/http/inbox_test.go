@@ -53,12 +53,6 @@ func TestReplyTokens(t *testing.T) {
 	}
 }
 
-func TestAsyncCanBeTurnedOff(t *testing.T) {
-	r := start(t, route("async = false", scripted))
-	r.post(`{"k":1}`, async).is(200, `{"k":1}`)
-	r.post(`{"k":1}`, "Reply-Token: a").is(400, "keeps no replies")
-}
-
 func TestAcceptedRequestsRunOnceAndInOrder(t *testing.T) {
 	for name, restart := range map[string]func(*rig, string){
 		"crash": (*rig).crash,

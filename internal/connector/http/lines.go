@@ -2,11 +2,11 @@ package http
 
 import (
 	"bytes"
-	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/pluglane/pluglane/exchange"
 	"github.com/pluglane/pluglane/internal/jsonscan"
@@ -28,7 +28,12 @@ func (q *request) lines(yield func(number int, line []byte) bool) {
 
 func (q *request) checkLines() *answer {
 	count, head := 0, q.whole.Size()-len(q.whole.Body())
-	for range q.lines {
+	for _, line := range q.lines {
+		if count == 0 {
+			if refused := q.checkFirstLine(line); refused != nil {
+				return refused
+			}
+		}
 		if count++; count > mostLines {
 			return refusal(http.StatusRequestEntityTooLarge, "a request may have %d lines; send the rest in another", mostLines)
 		}
@@ -45,6 +50,18 @@ func (q *request) checkLines() *answer {
 	return nil
 }
 
+// checkFirstLine refuses a body that is no NDJSON at all, some of whose lines might pass for messages.
+func (q *request) checkFirstLine(line []byte) *answer {
+	switch _, err := jsonscan.Check(line, nil); {
+	case err == nil:
+	case !utf8.Valid(line):
+		return refusal(http.StatusBadRequest, "the body is not UTF-8; if it is packed, send Content-Encoding: gzip")
+	case holdsJSON(q.whole):
+		return refusal(http.StatusBadRequest, "the JSON is spread over several lines; put each value on one, or send it as %s", jsonType)
+	}
+	return nil
+}
+
 func (q *request) splitLines() {
 	q.collector = &collector{request: q}
 	q.batch.Receipt = q.collector
@@ -53,9 +70,7 @@ func (q *request) splitLines() {
 		input.Line = number
 		input.Message.SetBody(line)
 		input.Message.SetID(q.idOf(number))
-		if err := input.Message.Decode(); err != nil {
-			input.Fault = fmt.Errorf("the line is %w", err)
-		}
+		input.Fault = decodeLine(&input.Message)
 		q.answers = append(q.answers, answer{line: number})
 	}
 }
@@ -127,12 +142,17 @@ func (c *collector) free() {
 	c.source.buffer.Release(exchange.Load{Bytes: c.taken})
 }
 
-// sendLines writes one line for each answer, a piece at a time.
+// sendLines writes one line for each answer, a piece at a time. The status is a success only if every line's
+// is, since many a client reads nothing else. A 500 would have it send the good lines again for ever.
 func (c *call) sendLines(answers []answer) {
 	status := http.StatusOK
 	for i := range answers {
-		if answers[i].status >= http.StatusBadRequest {
-			status = http.StatusMultiStatus
+		if answers[i].status == stopping.status {
+			status = stopping.status
+			c.w.Header().Set("Retry-After", retryAfter)
+			break
+		} else if answers[i].status >= http.StatusBadRequest {
+			status = http.StatusUnprocessableEntity
 		}
 	}
 	c.w.Header().Set("Content-Type", ndjsonType)

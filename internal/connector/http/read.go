@@ -1,22 +1,16 @@
 package http
 
 import (
-	"bytes"
 	"errors"
-	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"net/url"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/klauspost/compress/gzip"
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/pluglane/pluglane/internal/connector"
-	"github.com/pluglane/pluglane/internal/jsonscan"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -73,7 +67,6 @@ func (q *request) read(c *call) *answer {
 // readHead gives the message all that is not the body.
 func (q *request) readHead(c *call) *answer {
 	m, header := &q.whole, c.r.Header
-	keep := func(text string) []byte { return append(m.Buffer(len(text)), text...) }
 	var query url.Values
 	if c.r.URL.RawQuery != "" {
 		var err error
@@ -87,39 +80,10 @@ func (q *request) readHead(c *call) *answer {
 	if keys := header[idempotencyHeader]; len(keys) > 1 || len(keys) == 1 && len(keys[0]) > longestIdempotencyKey {
 		return refusal(http.StatusBadRequest, "a request may have one %s, of up to %d bytes", idempotencyHeader, longestIdempotencyKey)
 	}
-	m.SetID(keep(header.Get(idempotencyHeader)))
-	m.SetField(plugs.KindContentEncoding, keep(header.Get("Content-Encoding")))
-	contentType := header.Get("Content-Type")
-	if q.isLines = isLinesType(mediaType(contentType)); q.isLines {
-		contentType = jsonType
-	}
-	m.SetField(plugs.KindContentType, keep(contentType))
-
-	names := make([]string, 0, 16)
-	for name := range header {
-		if !q.setup.withholdsHeader(name) && !httpguts.HeaderValuesContainsToken(header["Connection"], name) {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	for _, name := range names {
-		value := keep(strings.Join(header[name], ", "))
-		// Tracers that read a broker's headers look for these in lower case only.
-		if name == "Traceparent" || name == "Tracestate" || name == "Baggage" {
-			name = strings.ToLower(name)
-		}
-		m.SetHeader(name, value)
-	}
+	q.isLines = q.setup.label(m, header, query)
 	for i, segment := range q.setup.pattern {
 		if segment.selector != "" {
-			m.SetAttribute(segment.selector, keep(c.path[i]))
-		}
-	}
-	if query != nil {
-		for _, name := range slices.Sorted(maps.Keys(query)) {
-			if !q.setup.withholds(name) {
-				m.SetAttribute("query."+name, keep(strings.Join(query[name], ",")))
-			}
+			m.SetAttribute(segment.selector, copyInto(m, c.path[i]))
 		}
 	}
 	q.charge(requestOverhead + m.Size())
@@ -175,24 +139,4 @@ func (q *request) addInput() *connector.Input {
 	input.Message = q.whole
 	input.Message.UseArena(&q.batch.Arena)
 	return input
-}
-
-// decode has a JSON body count as such. It keeps the bytes as they were sent, since they may be signed.
-func decode(m *plugs.Message) error {
-	body, media := m.Body(), mediaType(string(m.Field(plugs.KindContentType)))
-	// curl calls whatever it sends a form, but no form starts like this.
-	unlabelled := (media == "" || media == formType) && bytes.IndexAny(jsonscan.Trim(body), "{[") == 0
-	if len(body) == 0 || codingOf(m) != "" || !unlabelled && !isJSONType(media) {
-		return nil
-	}
-	switch err := m.Decode(); {
-	case err != nil && !unlabelled:
-		return fmt.Errorf("the body is %w", err)
-	case err == nil && unlabelled:
-		m.SetField(plugs.KindContentType, []byte(jsonType))
-	}
-	if len(m.Body()) != len(body) {
-		m.SetJSON(body)
-	}
-	return nil
 }

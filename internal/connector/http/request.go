@@ -81,15 +81,10 @@ func (q *request) Record(input int, result *connector.Result, writes *plugs.Writ
 	if q.fingerprint != nil && !result.RememberedUntil.IsZero() {
 		q.keepFirst(writes, a, result.RememberedUntil)
 	}
-	if q.acceptance == nil {
-		return !q.gone.Load()
+	if q.acceptance != nil {
+		q.source.inbox.record(writes, q, input)
 	}
-	if q.unrecorded--; q.unrecorded == 0 {
-		q.source.inbox.finish(writes, q)
-	} else {
-		q.source.inbox.note(writes, q, input)
-	}
-	return false
+	return q.acceptance == nil && !q.gone.Load() || q.setup.mayBeForged(result.Failure)
 }
 
 func (q *request) Settle(input int, result *connector.Result) {

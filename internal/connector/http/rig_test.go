@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -35,7 +36,8 @@ type rig struct {
 	disk   *vfs.MemFS
 	client *http.Client
 	// gate holds back the messages that have "hold", until it is closed.
-	gate chan struct{}
+	gate     chan struct{}
+	failures failureGate
 
 	log   *journal
 	store *countingStore
@@ -90,7 +92,9 @@ func (r *rig) tryStart(text string) error {
 	check(r.t, err)
 	r.store, r.log = &countingStore{Store: data}, new(journal)
 	ctx, cancel := context.WithCancel(context.Background())
-	host, err := engine.Start(ctx, plan, engine.Options{Store: r.store, Logger: slog.New(slog.NewTextHandler(r.log, nil)), Stderr: r.log})
+	host, err := engine.Start(ctx, plan, engine.Options{
+		Store: r.store, Observer: &r.failures, Logger: slog.New(slog.NewTextHandler(r.log, nil)), Stderr: r.log,
+	})
 	if err != nil {
 		cancel()
 		return errors.Join(err, data.Close())
@@ -184,25 +188,27 @@ func (r *rig) script(attempt plugs.Attempt, m *plugs.Message) (plugs.Verdict, er
 	return plugs.Pass, nil
 }
 
+// While a failureGate is locked, the committer stops between recording a failure and settling it.
+type failureGate struct{ sync.RWMutex }
+
+func (*failureGate) Sampled(*engine.Sample)               {}
+func (*failureGate) Committed(string, int, time.Duration) {}
+
+func (g *failureGate) Failed(*layout.Letter) {
+	g.RLock()
+	defer g.RUnlock()
+}
+
 type countingStore struct {
 	plugs.Store
-	mu    sync.Mutex
-	syncs int
+	syncs atomic.Int64
 }
 
 func (s *countingStore) Apply(writes *plugs.Writes, sync bool) error {
 	if sync {
-		s.mu.Lock()
-		s.syncs++
-		s.mu.Unlock()
+		s.syncs.Add(1)
 	}
 	return s.Store.Apply(writes, sync)
-}
-
-func (s *countingStore) count() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.syncs
 }
 
 // A journal collects what a host writes.

@@ -21,6 +21,9 @@ var transportHeaders = map[string]bool{
 	"Origin": true, "Prefer": true, tokenHeader: true, outcomeHeader: true,
 }
 
+// traceHeaders differ from one try to the next.
+var traceHeaders = map[string]bool{"Traceparent": true, "Tracestate": true, "Baggage": true}
+
 // A name is that of a credential if it has one of these parts, or one of these as a whole word. The last
 // parts are of headers that repeat a URL, with whatever is in its query.
 var (

@@ -1,7 +1,6 @@
 package http
 
 import (
-	"cmp"
 	"net/http"
 	"time"
 
@@ -11,9 +10,11 @@ import (
 // repliesSegment starts the path /replies/ROUTE/TOKEN.
 const repliesSegment = "replies"
 
+const retryAfter = "1" // second
+
 var (
-	stopping = refusal(http.StatusServiceUnavailable, "the route is not running; try again").with("Retry-After", "1")
-	full     = refusal(http.StatusTooManyRequests, "the route is full; try again").with("Retry-After", "1")
+	stopping = refusal(http.StatusServiceUnavailable, "the route is not running; try again").with("Retry-After", retryAfter)
+	full     = refusal(http.StatusTooManyRequests, "the route is full; try again").with("Retry-After", retryAfter)
 	broken   = refusal(http.StatusInternalServerError, "the store has failed")
 	overdue  = refusal(http.StatusGatewayTimeout, "there is no outcome yet (reply_timeout); the request may still take effect")
 	noReply  = refusal(http.StatusNotFound, "there is no such token, or its reply has expired or was deleted")
@@ -121,27 +122,19 @@ func (s *source) fetch(c *call, token string) {
 		c.send(c.pending(token))
 		return
 	}
-	record, refused := s.recall(replyName(token), time.Now())
-	defer s.buffer.Release(exchange.Load{Bytes: len(record)})
+	record, err := s.shelf.get(replyName(token), time.Now())
 	var stored reply
-	switch {
+	switch load := (exchange.Load{Bytes: len(record)}); {
+	case err != nil:
+		c.send(stopping)
 	case record == nil:
-		c.send(cmp.Or(refused, noReply))
+		c.send(noReply)
 	case stored.read(record) != nil:
 		c.send(broken)
+	case !s.buffer.TryAcquire(load):
+		c.send(full)
 	default:
+		defer s.buffer.Release(load)
 		c.sendReply(&stored)
 	}
-}
-
-// recall returns a record from the shelf, if it is there, and charges it to the buffer.
-func (s *source) recall(name []byte, at time.Time) ([]byte, *answer) {
-	record, err := s.shelf.get(name, at)
-	switch {
-	case err != nil:
-		return nil, stopping
-	case record != nil && !s.buffer.TryAcquire(exchange.Load{Bytes: len(record)}):
-		return nil, full
-	}
-	return record, nil
 }

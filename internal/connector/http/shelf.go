@@ -35,19 +35,18 @@ var errClosed = errors.New("the source is closed")
 
 func newShelf(space plugs.Space) *shelf { return &shelf{rows: space.Within([]byte{'s'})} }
 
-func (s *shelf) load() (err error) {
-	for from, more := uint64(0), true; more && err == nil; {
-		more = false
-		var damage error
-		err = s.rows.Scan(s.rows.Key(layout.Number(from)), s.rows.End(), func(key, _ []byte) bool {
-			from, _, damage = layout.CutNumber(key[len(s.rows.Prefix):])
-			s.buckets, more = append(s.buckets, from), true
-			from++
-			return false
-		})
-		err = errors.Join(err, damage)
+func (s *shelf) load() error {
+	for from := uint64(0); ; {
+		name, err := s.rows.First(s.rows.Key(layout.Number(from)))
+		if name == nil {
+			return err
+		}
+		bucket, _, err := layout.CutNumber(name)
+		if err != nil {
+			return err
+		}
+		s.buckets, from = append(s.buckets, bucket), bucket+1
 	}
-	return err
 }
 
 func (s *shelf) list() []uint64 {

@@ -6,31 +6,23 @@ import (
 	"net/http"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/pluglane/pluglane/hostabi/fetch"
 	"github.com/pluglane/pluglane/internal/connector"
-	"github.com/pluglane/pluglane/plugs"
 )
 
-// A sink sends each key's outputs one after another, and different keys side by side.
+// A sink makes a request of each output, and decides from the answer whether it is to be tried again.
 type sink struct {
 	*sinkSettings
-	client    http.Client
-	header    http.Header // of every request
-	unordered bool
+	route  string
+	client http.Client
+	header http.Header // of every request
 
 	mu                     sync.Mutex
 	notBefore              time.Time // from Retry-After
 	lastTaken, lastGivenUp time.Time
-	setbacks               map[int]setback // by the index of the output, until a Send succeeds
-}
-
-// A setback is how an output has fared so far.
-type setback struct {
-	tries         int
-	doubtfulSince time.Time
+	doubtfulSince          map[*connector.Output]time.Time
 }
 
 func (s *sinkSettings) Open(env connector.Env) (connector.Sink, error) {
@@ -53,97 +45,29 @@ func (s *sinkSettings) Open(env connector.Env) (connector.Sink, error) {
 	// A redirect would turn a POST into a GET, or take the message and its credentials somewhere else.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &sink{
-		sinkSettings: s, header: header, unordered: s.Unordered || env.Unordered, setbacks: map[int]setback{},
+		sinkSettings: s, route: env.Route, header: header, doubtfulSince: map[*connector.Output]time.Time{},
 		client: http.Client{Transport: transport, CheckRedirect: stay, Timeout: s.Timeout},
 	}, nil
 }
+
+func (s *sink) Concurrency() (calls int, unordered bool) { return s.Calls, s.Unordered }
 
 func (s *sink) Close() error {
 	s.client.CloseIdleConnections()
 	return nil
 }
 
-func (s *sink) Admit(message *plugs.Message) error {
-	for label := range message.Labels() {
-		if label.Kind != plugs.KindHeader {
-			continue
-		}
-		if name := string(label.Name); !validHeader(name, string(label.Value)) && !s.withholdsHeader(http.CanonicalHeaderKey(name)) {
-			return fmt.Errorf("the header %.80q has a character that HTTP does not allow; remove it, or list it in the sink's drop", name)
-		}
-	}
-	return nil
-}
-
+// Send makes one try at its one output.
 func (s *sink) Send(ctx context.Context, outputs []connector.Output) error {
-	if wait := s.pause(); wait > 0 {
+	for wait := s.pause(); wait > 0; wait = s.pause() {
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
-	chains := s.chains(outputs)
-	var next, failuresInARow atomic.Int64
-	var failure atomic.Pointer[error]
-	var senders sync.WaitGroup
-	for range min(s.Concurrency, len(chains)) {
-		senders.Go(func() {
-			// A receiver that is down, or has asked for a pause, need not say so to every key.
-			for failuresInARow.Load() < 2*int64(s.Concurrency) && s.pause() <= 0 {
-				at := int(next.Add(1)) - 1
-				if at >= len(chains) {
-					return
-				}
-				for _, i := range chains[at] {
-					if err := s.deliver(ctx, i, &outputs[i]); err != nil {
-						failure.CompareAndSwap(nil, &err)
-						failuresInARow.Add(1)
-						break
-					}
-					failuresInARow.Store(0)
-				}
-			}
-		})
-	}
-	senders.Wait()
-	if err := failure.Load(); err != nil {
-		return *err
-	}
-	clear(s.setbacks)
-	return nil
-}
-
-// chains returns the indexes of the unsent outputs, by key. Keys that have failed come last, so that they
-// cannot keep the others from their turn.
-func (s *sink) chains(outputs []connector.Output) (chains [][]int) {
-	byKey := map[string]int{}
-	for i := range outputs {
-		if outputs[i].Done {
-			continue
-		}
-		at, found := byKey[string(outputs[i].Key)]
-		if !found || s.unordered {
-			at, chains = len(chains), append(chains, nil)
-			byKey[string(outputs[i].Key)] = at
-		}
-		chains[at] = append(chains[at], i)
-	}
-	if len(s.setbacks) > 0 {
-		slices.SortStableFunc(chains, func(a, b []int) int { return s.setbacks[a[0]].tries - s.setbacks[b[0]].tries })
-	}
-	return chains
-}
-
-func (s *sink) pause() time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return time.Until(s.notBefore)
-}
-
-// deliver makes one try, and returns nil if the output is then done with.
-func (s *sink) deliver(ctx context.Context, index int, output *connector.Output) error {
-	got, err := s.post(ctx, &output.Message)
+	output := &outputs[0]
+	got, err := s.request(ctx, output)
 	ruling := delayed
 	if err == nil {
 		if ruling = s.rule(got.status); ruling != taken {
@@ -153,28 +77,35 @@ func (s *sink) deliver(ctx context.Context, index int, output *connector.Output)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now, past := time.Now(), s.setbacks[index]
+	now := time.Now()
+	if until := now.Add(got.pause); until.After(s.notBefore) {
+		s.notBefore = until
+	}
+	since, doubted := s.doubtfulSince[output]
+	delete(s.doubtfulSince, output)
 	switch {
 	case ruling == taken:
 		output.Done, s.lastTaken = true, now
-		return nil
 	case ruling == hopeless:
 		output.Done, output.Refusal = true, err
-		return nil
 	case ruling == delayed:
-		past.doubtfulSince = time.Time{}
-	case past.doubtfulSince.IsZero():
-		past.doubtfulSince = now
-	case s.givesUp(past.doubtfulSince, now):
+		return err
+	case !doubted:
+		s.doubtfulSince[output] = now
+		return err
+	case !s.givesUp(since, now):
+		s.doubtfulSince[output] = since
+		return err
+	default:
 		output.Done, output.Refusal, s.lastGivenUp = true, fmt.Errorf("for %s (give_up_after) %w", s.GiveUpAfter, err), now
-		return nil
 	}
-	past.tries++
-	s.setbacks[index] = past
-	if until := now.Add(got.retryAfter); until.After(s.notBefore) {
-		s.notBefore = until
-	}
-	return err
+	return nil
+}
+
+func (s *sink) pause() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Until(s.notBefore)
 }
 
 // givesUp reports whether an output has been in doubt for too long. A receiver that has taken nothing
@@ -182,4 +113,38 @@ func (s *sink) deliver(ctx context.Context, index int, output *connector.Output)
 func (s *sink) givesUp(since, now time.Time) bool {
 	return s.GiveUpAfter > 0 && now.Sub(since) >= s.GiveUpAfter &&
 		(s.lastTaken.After(since) || now.Sub(s.lastGivenUp) >= s.GiveUpAfter)
+}
+
+// A ruling is what a status says of the message that got it.
+type ruling uint8
+
+const (
+	taken    ruling = iota
+	hopeless        // the message is at fault
+	doubtful        // the message or the receiver may be
+	delayed         // the receiver is, or the sink's settings; dead letters would only drain the route
+)
+
+func (s *sink) rule(status int) ruling {
+	switch {
+	case status/100 == 2:
+		return taken
+	case slices.Contains(s.RetryOn, status):
+		return delayed
+	case slices.Contains(s.RefuseOn, status):
+		return hopeless
+	}
+	switch status {
+	case http.StatusConflict, http.StatusInternalServerError:
+		return doubtful
+	case http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden, http.StatusNotFound,
+		http.StatusMethodNotAllowed, http.StatusProxyAuthRequired, http.StatusRequestTimeout, http.StatusGone,
+		http.StatusMisdirectedRequest, http.StatusLocked, http.StatusTooEarly, http.StatusUpgradeRequired,
+		http.StatusTooManyRequests:
+		return delayed
+	}
+	if status/100 == 4 {
+		return hopeless
+	}
+	return delayed
 }

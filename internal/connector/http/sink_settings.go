@@ -22,8 +22,9 @@ type sinkSettings struct {
 	Screen
 
 	Timeout     time.Duration `toml:"timeout" default:"30s" doc:"How long one request may take."`
-	Concurrency int           `toml:"concurrency" default:"32" doc:"How many keys are sent side by side."`
+	Calls       int           `toml:"concurrency" default:"32" doc:"How many keys are sent side by side."`
 	Unordered   bool          `toml:"unordered" doc:"Send messages side by side whatever their keys, even if they have none."`
+	DedupByID   bool          `toml:"dedup_by_id" doc:"Send message_id alone as Idempotency-Key, so that a receiver that honours it takes only the first output with that id. By default it drops only a repeat of the same output."`
 	GiveUpAfter time.Duration `toml:"give_up_after" default:"5m" zero:"true" doc:"How long a message that is answered 409 or 500 is tried before it is a dead letter; 0s is for ever."`
 	RetryOn     []int         `toml:"retry_on" doc:"Statuses to retry for ever, whatever the default for them."`
 	RefuseOn    []int         `toml:"refuse_on" doc:"Statuses that make a dead letter at once, whatever the default for them."`
@@ -62,37 +63,3 @@ func (s *sinkSettings) port() string { return cmp.Or(s.target.Port(), defaultPor
 
 // String leaves out the path, which is the whole secret of many a webhook.
 func (s *sinkSettings) String() string { return s.target.Scheme + "://" + s.target.Host }
-
-// A ruling is what a status says of the message that got it.
-type ruling uint8
-
-const (
-	taken    ruling = iota
-	hopeless        // the message is at fault
-	doubtful        // the message or the receiver may be
-	delayed         // the receiver is, or the sink's settings; dead letters would only drain the route
-)
-
-func (s *sinkSettings) rule(status int) ruling {
-	switch {
-	case status/100 == 2:
-		return taken
-	case slices.Contains(s.RetryOn, status):
-		return delayed
-	case slices.Contains(s.RefuseOn, status):
-		return hopeless
-	}
-	switch status {
-	case http.StatusConflict, http.StatusInternalServerError:
-		return doubtful
-	case http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden, http.StatusNotFound,
-		http.StatusMethodNotAllowed, http.StatusProxyAuthRequired, http.StatusRequestTimeout, http.StatusGone,
-		http.StatusMisdirectedRequest, http.StatusLocked, http.StatusTooEarly, http.StatusUpgradeRequired,
-		http.StatusTooManyRequests:
-		return delayed
-	}
-	if status/100 == 4 {
-		return hopeless
-	}
-	return delayed
-}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -97,9 +96,12 @@ func TestEverythingArrivesAfterTheSinkWasDown(t *testing.T) {
 	for i := range 2 * keys * each {
 		r.post(fmt.Sprintf(`{"k":%d,"n":%d}`, i/2%keys, i/2/keys)).is(200+4*(i%2), "")
 	}
-	time.Sleep(time.Second)
+	awaitFailure := func() {
+		eventually(t, r.log.String, func() bool { return len(r.host.Status()[0].Troubles) > 0 })
+	}
+	awaitFailure()
 	r.crash(file)
-	time.Sleep(time.Second)
+	awaitFailure()
 	up.Store(true)
 	var next [keys]int
 	for _, got := range receiver.await(keys * each) {
@@ -114,6 +116,99 @@ func TestEverythingArrivesAfterTheSinkWasDown(t *testing.T) {
 	}
 }
 
+func TestFailingKeyWaitsAlone(t *testing.T) {
+	for name, fail := range map[string]func(http.ResponseWriter, <-chan struct{}){
+		"refused":    func(w http.ResponseWriter, _ <-chan struct{}) { w.WriteHeader(http.StatusServiceUnavailable) },
+		"unanswered": func(_ http.ResponseWriter, mended <-chan struct{}) { <-mended; panic(http.ErrAbortHandler) },
+		"put off": func(w http.ResponseWriter, _ <-chan struct{}) {
+			w.Header().Set("Retry-After", "600")
+			w.WriteHeader(http.StatusConflict)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			mended := make(chan struct{})
+			mend := sync.OnceFunc(func() { close(mended) })
+			defer mend()
+			receiver := receive(t, func(w http.ResponseWriter, got received) {
+				if strings.Contains(got.body, "bad") && !isClosed(mended) {
+					fail(w, mended)
+				}
+			})
+			// The good outputs would fill the queue if they stayed in it beside the bad ones.
+			file := route("", "key = 'body.k'\nqueue.messages = 20\n"+receiver.sink(""))
+			r := start(t, file)
+			var good, bad []string
+			for n := range 10 {
+				bad = append(bad, fmt.Sprintf(`{"k":"bad","n":%d}`, n))
+				for i := range 4 {
+					good = append(good, fmt.Sprintf(`{"k":"good","n":%d}`, 4*n+i))
+				}
+				r.post(bad[n]+"\n"+strings.Join(good[4*n:], "\n"), asLines).is(200, "")
+				receiver.await(len(good))
+			}
+			eventually(t, r.log.String, func() bool { return r.host.Status()[0].Undelivered.Count == len(bad) })
+			r.stop()
+			mend()
+			r.start(file)
+			var arrived []string
+			for _, got := range receiver.await(len(good) + len(bad)) {
+				arrived = append(arrived, got.body)
+			}
+			if !slices.Equal(arrived, append(good, bad...)) {
+				t.Errorf("the receiver took %q", arrived)
+			}
+		})
+	}
+}
+
+func TestUnorderedSinkSendsOneKeySideBySide(t *testing.T) {
+	var arrived atomic.Int32
+	both := make(chan struct{})
+	receiver := receive(t, func(http.ResponseWriter, received) {
+		if arrived.Add(1) == 2 {
+			close(both)
+		}
+		select {
+		case <-both:
+		case <-t.Context().Done():
+		}
+	})
+	start(t, route("", receiver.sink(", unordered = true"))).post("1\n2", asLines).is(200, "")
+	receiver.await(2)
+}
+
+func TestOnlyTheSameOutputHasTheSameIdempotencyKey(t *testing.T) {
+	receiver := receive(t, func(http.ResponseWriter, received) {})
+	file := func(keys string) string { return route("", "key = 'query.k'\nid = 'body.order'\n"+receiver.sink(keys)) }
+	r := start(t, file(""))
+	keyOf := func(path, body string, headers ...string) string {
+		sent := len(receiver.all())
+		r.do("POST", path, body, headers...).is(200, "")
+		return receiver.await(sent + 1)[sent].header.Get(idempotencyHeader)
+	}
+	const paid, shipped = `{"order":7,"is":"paid"}`, `{"order":7,"is":"shipped"}`
+	keys := []string{keyOf("/?k=a", paid), keyOf("/?k=a", shipped), keyOf("/?k=b", paid), keyOf("/?k=a", paid, "X-To: billing")}
+	if distinct := slices.Compact(slices.Sorted(slices.Values(keys))); len(distinct) != len(keys) || !strings.HasPrefix(keys[0], "7#") {
+		t.Errorf("different outputs had the keys %q", keys)
+	}
+	if again := keyOf("/?k=a", paid, "traceparent: another"); again != keys[0] {
+		t.Errorf("one output had the keys %q and %q", keys[0], again)
+	}
+	check(t, r.reload(file(", dedup_by_id = true")))
+	if key := keyOf("/?k=a", shipped); key != "7" {
+		t.Errorf("with dedup_by_id the key is %q", key)
+	}
+}
+
+func TestCallersHeadersCannotSteerTheSink(t *testing.T) {
+	receiver := receive(t, func(http.ResponseWriter, received) {})
+	r := start(t, route("", "outgoing = ['wrap']\n"+receiver.sink(", token = 'privileged'")))
+	r.post("{}", "X-HTTP-Method-Override: stale", "X-Method-Override: stale", "Content-MD5: stale", "Content-Digest: stale").is(200, "")
+	if sent := receiver.await(1)[0].header; strings.Contains(fmt.Sprint(sent), "stale") {
+		t.Errorf("the sink sent %v", sent)
+	}
+}
+
 func TestRefusalIsADeadLetterWithNoSecret(t *testing.T) {
 	receiver := receive(t, func(w http.ResponseWriter, got received) {
 		if got.body == "bad" {
@@ -122,9 +217,9 @@ func TestRefusalIsADeadLetterWithNoSecret(t *testing.T) {
 	})
 	r := start(t, route("", receiver.sink(", token = 'hush-token', headers = { x-key = 'hush-key' }")))
 	r.post("bad").is(200, "")
-	r.post("good", "X-Key: forged", "Idempotency-Key: a-1", "Content-Type: text/csv").is(200, "")
+	r.post("good", "X-Key: forged", "Content-Type: text/csv").is(200, "")
 	taken := receiver.await(1)[0]
-	for name, want := range map[string]string{"Authorization": "Bearer hush-token", "X-Key": "hush-key", idempotencyHeader: "a-1", "Content-Type": "text/csv"} {
+	for name, want := range map[string]string{"Authorization": "Bearer hush-token", "X-Key": "hush-key", "Content-Type": "text/csv"} {
 		if taken.header.Get(name) != want {
 			t.Errorf("%s is %q, want %q", name, taken.header.Get(name), want)
 		}
@@ -155,126 +250,51 @@ func openSink(s *sinkSettings) (connector.Sink, error) {
 }
 
 // inTime runs a test on a virtual clock, with a sink whose requests go straight to handle.
-func inTime(t *testing.T, handle func(http.ResponseWriter, received), test func(*testing.T, *sink, *receiver)) {
+func inTime(t *testing.T, handle func(http.ResponseWriter, received), test func(*testing.T, *sink)) {
 	synctest.Test(t, func(t *testing.T) {
 		opened, err := openSink(&sinkSettings{URL: "http://127.0.0.1/"})
 		check(t, err)
-		r := &receiver{t: t, handle: handle}
-		opened.(*sink).client.Transport = r
-		test(t, opened.(*sink), r)
+		opened.(*sink).client.Transport = &receiver{t: t, handle: handle}
+		test(t, opened.(*sink))
 	})
 }
 
-// outputs have these bodies, and the first letter of each as the key.
-func outputs(bodies ...string) []connector.Output {
-	all := make([]connector.Output, len(bodies))
-	for i, body := range bodies {
-		all[i].Key = []byte(body[:1])
-		all[i].Message.SetBody([]byte(body))
-		all[i].Message.SetID([]byte(body))
-	}
-	return all
+func outputWith(body string) []connector.Output {
+	output := make([]connector.Output, 1)
+	output[0].Message.SetBody([]byte(body))
+	output[0].Message.SetID([]byte(body))
+	return output
 }
 
-func fates(outputs []connector.Output) (text string) {
-	for _, output := range outputs {
-		switch {
-		case output.Refusal != nil:
-			text += "x"
-		case output.Done:
-			text += "+"
-		default:
-			text += "."
-		}
+// try sends an output once, and says what became of it.
+func try(t *testing.T, s connector.Sink, output []connector.Output) string {
+	switch err := s.Send(t.Context(), output); {
+	case err != nil:
+		return "again"
+	case output[0].Refusal != nil:
+		return "refused"
 	}
-	return text
+	return "taken"
 }
 
 func TestStatuses(t *testing.T) {
 	for want, statuses := range map[string][]int{
-		"++": {200, 202, 204},
-		"x+": {400, 413, 415, 422, 502},
-		"..": {301, 302, 307, 401, 403, 404, 408, 409, 410, 418, 429, 500, 503, 504},
+		"taken":   {200, 202, 204},
+		"refused": {400, 413, 415, 422, 502},
+		"again":   {301, 302, 307, 401, 403, 404, 408, 409, 410, 418, 429, 500, 503, 504},
 	} {
 		for _, status := range statuses {
-			inTime(t, func(w http.ResponseWriter, got received) {
-				if got.body == "a1" {
-					w.Header().Set("Location", "/elsewhere")
-					w.WriteHeader(status)
-				}
-			}, func(t *testing.T, s *sink, r *receiver) {
+			inTime(t, func(w http.ResponseWriter, _ received) {
+				w.Header().Set("Location", "/elsewhere")
+				w.WriteHeader(status)
+			}, func(t *testing.T, s *sink) {
 				s.RetryOn, s.RefuseOn = []int{418}, []int{502}
-				all := outputs("a1", "a2", "b1")
-				if err := s.Send(t.Context(), all); fates(all) != want+"+" || (err != nil) != (want == "..") || len(r.all()) > 3 {
-					t.Errorf("%d gave %s and %v, want %s+", status, fates(all), err, want)
+				if got := try(t, s, outputWith("a")); got != want {
+					t.Errorf("%d gave %s, want %s", status, got, want)
 				}
 			})
 		}
 	}
-}
-
-func TestKeysGoSideBySideAndInOrder(t *testing.T) {
-	var busy [128]atomic.Bool
-	var mu sync.Mutex
-	random := rand.New(rand.NewPCG(1, 2))
-	inTime(t, func(w http.ResponseWriter, got received) {
-		if busy[got.body[0]].Swap(true) {
-			t.Errorf("%s overlaps another of its key", got.body)
-		}
-		defer busy[got.body[0]].Store(false)
-		time.Sleep(time.Second)
-		mu.Lock()
-		defer mu.Unlock()
-		if random.IntN(10) == 0 {
-			w.WriteHeader(http.StatusBadGateway)
-		}
-	}, func(t *testing.T, s *sink, r *receiver) {
-		var bodies []string
-		for i := range 26 * 10 {
-			bodies = append(bodies, fmt.Sprintf("%c%d", 'a'+i%26, i/26))
-		}
-		began, all := time.Now(), outputs(bodies...)
-		for s.Send(t.Context(), all) != nil {
-			time.Sleep(time.Millisecond)
-		}
-		var next [128]byte
-		for _, got := range r.all() {
-			if next[got.body[0]]++; got.body[1]-'0'+1 != next[got.body[0]] {
-				t.Errorf("%s is out of order", got.body)
-			}
-		}
-		if took := time.Since(began); len(r.all()) != len(bodies) || took > time.Minute {
-			t.Errorf("%d arrived in %s", len(r.all()), took)
-		}
-	})
-}
-
-func TestUnorderedSinkIgnoresKeys(t *testing.T) {
-	inTime(t, func(http.ResponseWriter, received) { time.Sleep(time.Second) }, func(t *testing.T, s *sink, _ *receiver) {
-		s.unordered, s.Concurrency = true, 2
-		began := time.Now()
-		if check(t, s.Send(t.Context(), outputs("a1", "a2", "a3", "a4"))); time.Since(began) != 2*time.Second {
-			t.Errorf("it took %s", time.Since(began))
-		}
-	})
-}
-
-func TestFailingKeysGiveWay(t *testing.T) {
-	var tries atomic.Int32
-	inTime(t, func(w http.ResponseWriter, got received) {
-		if tries.Add(1); got.body[0] != 'z' {
-			w.WriteHeader(http.StatusServiceUnavailable)
-		}
-	}, func(t *testing.T, s *sink, _ *receiver) {
-		s.Concurrency = 1
-		all := outputs("a", "b", "c", "z1", "z2")
-		if wantError(t, s.Send(t.Context(), all), "503"); tries.Load() != 2 {
-			t.Errorf("a receiver that seemed down was tried %d times", tries.Load())
-		}
-		if wantError(t, s.Send(t.Context(), all), "503"); fates(all) != "...++" {
-			t.Errorf("after two rounds: %s", fates(all))
-		}
-	})
 }
 
 func TestRetryAfter(t *testing.T) {
@@ -287,8 +307,8 @@ func TestRetryAfter(t *testing.T) {
 				w.Header().Set("Retry-After", text)
 				w.WriteHeader(http.StatusTooManyRequests)
 			}
-		}, func(t *testing.T, s *sink, _ *receiver) {
-			began, all := time.Now(), outputs("a")
+		}, func(t *testing.T, s *sink) {
+			began, all := time.Now(), outputWith("a")
 			wantError(t, s.Send(t.Context(), all), "429")
 			ended, cancel := context.WithCancel(t.Context())
 			if cancel(); want > 0 {
@@ -303,20 +323,19 @@ func TestRetryAfter(t *testing.T) {
 
 func TestGivingUpOnA500(t *testing.T) {
 	handle := func(w http.ResponseWriter, got received) {
-		if got.body == "z" {
-			time.Sleep(time.Second)
-		} else {
+		if time.Sleep(time.Second); got.body != "good" {
 			w.WriteHeader(http.StatusInternalServerError)
 		}
 	}
 	// A receiver that takes other messages is up; one that takes none loses one message in each period.
-	for last, want := range map[string]int{"z": 2, "c": 1} {
-		inTime(t, handle, func(t *testing.T, s *sink, _ *receiver) {
-			all := outputs("a", "b", last)
-			for _, want := range []int{0, 0, want} {
-				if _ = s.Send(t.Context(), all); strings.Count(fates(all), "x") != want {
-					t.Errorf("at %s: %s, want %d refused", time.Now(), fates(all), want)
+	for other, last := range map[string]string{"good": "refused refused", "bad": "refused again"} {
+		inTime(t, handle, func(t *testing.T, s *sink) {
+			a, b := outputWith("a"), outputWith("b")
+			for _, want := range []string{"again again", "again again", last} {
+				if got := try(t, s, a) + " " + try(t, s, b); got != want {
+					t.Errorf("at %s: %s, want %s", time.Now(), got, want)
 				}
+				try(t, s, outputWith(other))
 				time.Sleep(3 * time.Minute)
 			}
 		})
@@ -325,11 +344,14 @@ func TestGivingUpOnA500(t *testing.T) {
 
 func TestAnyIDBecomesAHeader(t *testing.T) {
 	seen := map[string]bool{}
-	for _, id := range []string{"a", "a ", "a\n", "ä", "\xff", strings.Repeat("a", 256), strings.Repeat("a", 257)} {
-		key := idempotencyKey([]byte(id))
-		if seen[key] || !visible(key) || len(key) > longestIdempotencyKey {
-			t.Errorf("%q became %q", id, key)
+	for _, byID := range []bool{false, true} {
+		s := &sink{sinkSettings: &sinkSettings{DedupByID: byID}}
+		for _, id := range []string{"a", "a ", "a\n", "ä", "\xff", strings.Repeat("a", 255), strings.Repeat("a", 256), strings.Repeat("a", 257)} {
+			key := s.idempotencyKey(&outputWith(id)[0], nil)
+			if seen[key] || !visible(key) || len(key) > longestIdempotencyKey {
+				t.Errorf("%q became %q", id, key)
+			}
+			seen[key] = true
 		}
-		seen[key] = true
 	}
 }

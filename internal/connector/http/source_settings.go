@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/netip"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,7 +25,7 @@ type sourceSettings struct {
 	Screen
 
 	ReplyOutputs  bool          `toml:"reply_outputs" default:"true" doc:"Give callers the route's output. With false they learn only the outcome."`
-	Async         bool          `toml:"async" default:"true" doc:"Honour Prefer: respond-async and Reply-Token, which store a request before any plug has seen it."`
+	Async         *bool         `toml:"async" doc:"Honour Prefer: respond-async and Reply-Token, which store a request before any plug has seen it. By default true, but not on a route with verify_hmac, or with both prepare and allow_unauthenticated."`
 	ReplyTTL      time.Duration `toml:"reply_ttl" default:"1h" doc:"How long the reply to an asynchronous request is kept, once it is there."`
 	ReplyTimeout  time.Duration `toml:"reply_timeout" default:"60s" doc:"The longest that a caller waits for an outcome in one request."`
 	ClientTimeout time.Duration `toml:"client_timeout" default:"30s" doc:"How long a client may take to send a request, and again to read the answer."`
@@ -108,29 +106,4 @@ func (s *sourceSettings) checkKey(key []plugs.Selector) error {
 		}
 	}
 	return nil
-}
-
-func usualHost(host string) string {
-	switch ip, err := netip.ParseAddr(host); {
-	case strings.EqualFold(host, "localhost"):
-		return "127.0.0.1"
-	case err != nil:
-		return strings.ToLower(host)
-	case ip.IsUnspecified():
-		return ""
-	default:
-		return ip.Unmap().String()
-	}
-}
-
-func isLoopback(host string) bool {
-	ip, err := netip.ParseAddr(usualHost(host))
-	return err == nil && ip.IsLoopback()
-}
-
-func isThisMachine(host string) bool {
-	name, _ := os.Hostname() // without either, fewer cycles are found
-	addresses, _ := net.InterfaceAddrs()
-	return isLoopback(host) || strings.EqualFold(host, name) ||
-		slices.ContainsFunc(addresses, func(a net.Addr) bool { return strings.HasPrefix(a.String(), host+"/") })
 }

@@ -16,7 +16,7 @@ import (
 
 func TestOutcomes(t *testing.T) {
 	r := start(t, "[limits]\nmessage_size = '64KiB'\n"+route("", scripted))
-	syncs := r.store.count()
+	syncs := r.store.syncs.Load()
 	r.post(`{"k":1,"n":1.10}`, asJSON).is(200, `{"k":1,"n":1.10}`).has(outcomeHeader, "delivered").has("Content-Type", jsonType)
 	r.post(`{"k":1}`, "Content-Type: "+formType).is(200, `{"k":1}`).has("Content-Type", jsonType)
 	r.post(`{"k":1,"do":"drop"}`).is(204, "").has(outcomeHeader, "dropped")
@@ -35,8 +35,8 @@ func TestOutcomes(t *testing.T) {
 		r.post(atLimit, framing).is(200, atLimit)
 		r.post(atLimit+" ", framing).is(413, "limits.message_size")
 	}
-	if letters := r.rows(layout.Dead); len(letters) > 0 || r.store.count() != syncs {
-		t.Errorf("callers who were told cost %d syncs and the dead letters %q", r.store.count()-syncs, letters)
+	if letters := r.rows(layout.Dead); len(letters) > 0 || r.store.syncs.Load() != syncs {
+		t.Errorf("callers who were told cost %d syncs and the dead letters %q", r.store.syncs.Load()-syncs, letters)
 	}
 }
 
@@ -74,14 +74,16 @@ func TestLines(t *testing.T) {
 {"line":4,"status":422,"outcome":"failed","error":"no \"funds\"","stage":"script","attempts":1}
 {"line":5,"status":200,"outcome":"delivered","outputs":[{"a":1.10},"two\nlines",{"base64":"/w=="}]}
 `
-	r.post(lines, asLines).is(207, want).has("Content-Type", ndjsonType)
-	r.post(packed(lines), asLines, "Content-Encoding: gzip").is(207, want)
-	r.post("oops\n{\"k\":1}\n", asLines).is(207, `{"line":1,"status":400`).is(207, `{"line":2,"status":200`)
+	r.post(lines, asLines).is(422, want).has("Content-Type", ndjsonType)
+	r.post(packed(lines), asLines, "Content-Encoding: gzip").is(422, want)
+	r.post("oops\n{\"k\":1}\n", asLines).is(422, `{"line":1,"status":400`).is(422, `{"line":2,"status":200`)
 	r.post(strings.Repeat("{\"k\":1}\n", mostLines), asLines).is(200, `{"line":10000,`)
 	r.post(strings.Repeat("{\"k\":1}\n", mostLines+1), asLines).is(413, "10000 lines")
 	r.post(packed(strings.Repeat(" ", 10<<20)), asLines, "Content-Encoding: gzip").is(413, "limits.message_size")
 	r.post("not gzip at all", asLines, "Content-Encoding: gzip").is(400, "gzip")
 	r.post("x", asLines, "Content-Encoding: br").is(415, "br")
+	r.post("[\n{\"k\":1},\n{\"k\":2}\n]", asLines).is(400, "spread over several lines")
+	r.post("\xff\xfe1\x00\n\x002\x00", asLines).is(400, "UTF-8")
 	r.post("\n", asLines).is(400, "no lines")
 }
 
@@ -167,7 +169,10 @@ func TestStopTellsThoseWhoWait(t *testing.T) {
 	r := start(t, route("", patient))
 	var caller sync.WaitGroup
 	caller.Go(func() { r.post(`{"k":1,"hold":1}`).is(503, "try again").has("Retry-After", "1") })
-	eventually(t, r.log.String, func() bool { return r.counts().Read == 1 })
+	caller.Go(func() {
+		r.post("{}\n"+`{"k":2}`+"\n"+`{"k":3,"hold":1}`, asLines).is(503, `{"line":2,"status":200`).has("Retry-After", "1")
+	})
+	eventually(t, r.log.String, func() bool { return r.counts().Read == 4 && r.counts().Outcomes[plugs.Delivered] == 1 })
 	r.stop()
 	caller.Wait()
 }

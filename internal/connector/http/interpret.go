@@ -1,0 +1,107 @@
+package http
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/pluglane/pluglane/internal/jsonscan"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// Interpret treats a message as if it had been posted. Under an NDJSON type it counts as one line.
+func (s *sourceSettings) Interpret(m *plugs.Message) error {
+	sent, header, query := *m, http.Header{}, url.Values{}
+	*m = plugs.Message{}
+	m.SetBody(sent.Body())
+	for label := range sent.Labels() {
+		switch name, inQuery := strings.CutPrefix(string(label.Name), queryPrefix); {
+		case label.Kind == plugs.KindHeader:
+			header.Add(string(label.Name), string(label.Value))
+		case inQuery:
+			query.Add(name, string(label.Value))
+		default:
+			m.SetLabel(label)
+		}
+	}
+	if isLines := s.label(m, header, query); isLines {
+		return decodeLine(m)
+	}
+	return decode(m)
+}
+
+const queryPrefix = "query."
+
+// label gives a message the headers and the query of its request, and reports whether the body is NDJSON.
+func (s *Screen) label(m *plugs.Message, header http.Header, query url.Values) (isLines bool) {
+	setField := func(field plugs.Kind, value string) {
+		if value != "" {
+			m.SetField(field, copyInto(m, value))
+		}
+	}
+	contentType := header.Get("Content-Type")
+	if isLines = isLinesType(mediaType(contentType)); isLines {
+		contentType = jsonType
+	}
+	setField(plugs.KindMessageID, header.Get(idempotencyHeader))
+	setField(plugs.KindContentEncoding, header.Get("Content-Encoding"))
+	setField(plugs.KindContentType, contentType)
+
+	names := make([]string, 0, 16)
+	for name := range header {
+		if !s.withholdsHeader(name) && !httpguts.HeaderValuesContainsToken(header["Connection"], name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		value := copyInto(m, strings.Join(header[name], ", "))
+		if traceHeaders[name] { // tracers that read a broker's headers look for these in lower case only
+			name = strings.ToLower(name)
+		}
+		m.SetHeader(name, value)
+	}
+	if len(query) > 0 { // sorting allocates even for none
+		for _, name := range slices.Sorted(maps.Keys(query)) {
+			if !s.withholds(name) {
+				m.SetAttribute(queryPrefix+name, copyInto(m, strings.Join(query[name], ",")))
+			}
+		}
+	}
+	return isLines
+}
+
+func copyInto(m *plugs.Message, text string) []byte { return append(m.Buffer(len(text)), text...) }
+
+// decode has a JSON body count as such. It keeps the bytes as they were sent, since they may be signed.
+func decode(m *plugs.Message) error {
+	body, media := m.Body(), mediaType(string(m.Field(plugs.KindContentType)))
+	// curl calls whatever it sends a form, but no form starts like this.
+	unlabelled := (media == "" || media == formType) && bytes.IndexAny(jsonscan.Trim(body), "{[") == 0
+	if len(body) == 0 || codingOf(m) != "" || !unlabelled && !isJSONType(media) {
+		return nil
+	}
+	switch err := m.Decode(); {
+	case err != nil && !unlabelled:
+		return fmt.Errorf("the body is %w", err)
+	case err == nil && unlabelled:
+		m.SetField(plugs.KindContentType, []byte(jsonType))
+	}
+	if len(m.Body()) != len(body) {
+		m.SetJSON(body)
+	}
+	return nil
+}
+
+func decodeLine(m *plugs.Message) error {
+	if err := m.Decode(); err != nil {
+		return fmt.Errorf("the line is %w", err)
+	}
+	return nil
+}
