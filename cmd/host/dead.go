@@ -17,7 +17,7 @@ func deadCommand() *cobra.Command {
 	do := func(op steward.Op) func([]string) error {
 		return func(ids []string) error {
 			request.IDs, request.Key.Given = ids, flags.Changed("key")
-			return g.do(op)
+			return g.do(op, g.OutOrStdout())
 		}
 	}
 	change := func(name, short string, op steward.Op) {

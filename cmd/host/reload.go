@@ -78,7 +78,7 @@ func (r *runner) reload(file *config.File) error {
 		return err
 	}
 	r.level.Set(file.Host.LogLevel)
-	return nil
+	return rememberNames(file, &r.options)
 }
 
 // stamps holds, by path, something that changes whenever a file does.

@@ -39,55 +39,55 @@ func (g *storeGroup) doOn(op steward.Op, args []string) error {
 		*target = args[i]
 	}
 	r.Key.Given, r.Name.Given = len(args) > 2, len(args) > 3
-	return g.do(op)
+	return g.do(op, g.OutOrStdout())
 }
 
 func (g *storeGroup) setState(args []string) (err error) {
 	content := []byte(args[4])
 	if args[4] == "-" {
-		if content, err = io.ReadAll(g.InOrStdin()); err != nil {
+		limit := g.steward.File.Limits.StateValue
+		if content, err = io.ReadAll(io.LimitReader(g.InOrStdin(), int64(limit)+1)); err != nil {
 			return fault{err}
+		} else if len(content) > int(limit) {
+			return fmt.Errorf("stdin holds more than the limit of %s for a value (limits.state_value)", limit)
 		}
 	}
 	cell := layout.Cell{Module: args[1], Key: []byte(args[2]), Name: []byte(args[3])}
 	g.request.Values = []steward.Value{{Route: args[0], Cell: cell, Content: content}}
-	return g.do(steward.StateSet)
+	return g.do(steward.StateSet, g.OutOrStdout())
 }
 
 func (g *storeGroup) addDelete() {
 	var all bool
-	const use = "delete ROUTE MODULE KEY [NAME] | ROUTE [MODULE] --all | ROUTE --sink SINK"
-	flags := g.add(use, "Delete a value, a key's values, or all that is stored under a name", cobra.RangeArgs(1, 4), func(args []string) error {
-		switch sink := g.request.Sink != ""; {
-		case len(args) > 2 && !all && !sink:
+	var dedup, sink string
+	const use = "delete ROUTE MODULE KEY [NAME] | ROUTE [MODULE] --all | ROUTE --dedup STAGE | ROUTE --sink SINK"
+	command := g.add(use, "Delete a value, a key's values, or all that is stored under a name", cobra.RangeArgs(1, 4), func(args []string) error {
+		switch r := &g.request; {
+		case len(args) > 2 && !all && dedup+sink == "":
 			return g.doOn(steward.StateDelete, args)
-		case len(args) <= 2 && all && !sink, len(args) == 1 && sink:
-			return g.doOn(steward.StateForget, args)
+		case len(args) == 2 && all:
+			r.Of, r.Subject = steward.OfModule, args[1]
+		case len(args) == 1 && dedup != "":
+			r.Of, r.Subject = steward.OfDedup, dedup
+		case len(args) == 1 && sink != "":
+			r.Of, r.Subject = steward.OfSink, sink
+		case len(args) == 1 && all:
+			r.Of = steward.OfRoute
+		default:
+			return fmt.Errorf("usage: %s %s", g.CommandPath(), use)
 		}
-		return fmt.Errorf("usage: %s %s", g.CommandPath(), use)
-	}).Flags()
+		return g.doOn(steward.StateForget, args)
+	})
+	flags := command.Flags()
 	flags.BoolVar(&all, "all", false, "a module's state and timers, or everything of a route, its progress and dead letters too")
-	flags.StringVar(&g.request.Sink, "sink", "", "the output that waits for the `SINK` to, dead_letter or destination.NAME")
+	flags.StringVar(&dedup, "dedup", "", "the marks of a dedup `STAGE`, such as incoming:message_id")
+	flags.StringVar(&sink, "sink", "", "the output that waits for the `SINK` to, dead_letter or destination.NAME")
+	command.MarkFlagsMutuallyExclusive("all", "dedup", "sink")
 }
 
 func (g *storeGroup) addRename() {
-	var route string
-	g.add("rename route|module|sink OLD NEW", "Move what is stored under a name to another; the host must be stopped", cobra.ExactArgs(3), func(args []string) error {
-		rename := steward.Rename{Of: args[0], From: args[1], To: args[2]}
-		if route != "" && rename.Of == steward.OfRoute {
-			return errors.New("--route goes with a module or a sink")
-		} else if route != "" {
-			rename.Routes = []string{route}
-		}
-		return g.open(false, func(_ *steward.Steward, session *steward.Session) error {
-			if session.Stopped == nil {
-				return steward.Mistake("the host is running, and is using the names; stop it first")
-			}
-			if err := session.Stopped.Rename(rename); err != nil {
-				return err
-			}
-			sentence := fmt.Sprintf("renamed %s %s to %s", rename.Of, rename.From, rename.To)
-			return steward.Report(g.OutOrStdout(), g.request.JSON, map[string]int{"renamed": 1}, sentence)
-		})
-	}).Flags().StringVar(&route, "route", "", "only in the route `NAME`")
+	g.add("rename route|module|dedup|sink OLD NEW", "Move what is stored under a name to another; the host must be stopped", cobra.ExactArgs(3), func(args []string) error {
+		g.request.Of, g.request.Subject, g.request.NewName = args[0], args[1], args[2]
+		return g.do(steward.StateRename, g.OutOrStdout())
+	}).Flags().StringVar(&g.request.Route, "route", "", "only in the route `NAME`")
 }

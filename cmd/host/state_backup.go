@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -13,29 +14,28 @@ import (
 )
 
 func (g *storeGroup) addExport() {
-	g.add("export [BACKUP]", "Write a consistent backup of everything, to a file or else to stdout", cobra.MaximumNArgs(1), func(args []string) error {
-		return g.open(false, func(_ *steward.Steward, session *steward.Session) error {
-			export := func(out io.Writer) error {
-				return session.Do(g.Root().Context(), steward.Request{Op: steward.StateExport}, out, g.ErrOrStderr())
-			}
-			switch {
-			case session.IsNew:
-				return steward.Mistake("the data folder does not exist, so there is nothing to export")
-			case len(args) == 0 || args[0] == "-":
-				return export(g.OutOrStdout())
-			}
-			return writeWhole(args[0], export)
-		})
-	}).ValidArgsFunction = nil
+	var replace bool
+	command := g.add("export [BACKUP]", "Write a consistent backup of everything, to a file or else to stdout", cobra.MaximumNArgs(1), func(args []string) error {
+		export := func(out io.Writer) error { return g.do(steward.StateExport, out) }
+		if len(args) == 0 || args[0] == "-" {
+			return export(g.OutOrStdout())
+		}
+		switch info, err := os.Stat(args[0]); {
+		case filepath.Ext(args[0]) == ".toml":
+			return errors.New("the argument is the backup to write; name the TOML file with -f")
+		case err == nil && !info.Mode().IsRegular():
+			return fmt.Errorf("%s is not a plain file; leave the name out to write to stdout", args[0])
+		case err == nil && !replace:
+			return fmt.Errorf("%s exists; name a new file, or add --replace to overwrite it", args[0])
+		}
+		return stewardError(writeWhole(args[0], export))
+	})
+	command.ValidArgsFunction = nil
+	command.Flags().BoolVar(&replace, "replace", false, "overwrite BACKUP, once the new one is complete")
 }
 
 // writeWhole replaces a file only with one that is complete, so that a failed export spoils no earlier one.
 func writeWhole(path string, write func(io.Writer) error) error {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return steward.Mistake(path + " is not a plain file; leave the name out to write to stdout")
-	} else if filepath.Ext(path) == ".toml" {
-		return steward.Mistake("the argument is the backup to write; name the TOML file with -f")
-	}
 	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-")
 	if err != nil {
 		return err
@@ -48,7 +48,7 @@ func writeWhole(path string, write func(io.Writer) error) error {
 }
 
 func (g *storeGroup) addImport() {
-	var replace, values bool
+	var how steward.Import
 	command := g.add("import BACKUP", "Restore an export, or set the values of 'state list --json'; - reads stdin", cobra.ExactArgs(1), func(args []string) error {
 		file, release, err := openTwice(args[0], g.InOrStdin())
 		if err != nil {
@@ -59,30 +59,14 @@ func (g *storeGroup) addImport() {
 		if err != nil {
 			return stewardError(err)
 		}
-		if replace && !backup.Whole {
-			return errors.New("--replace needs a whole export, and this is a list of values")
-		}
-		return g.open(true, func(local *steward.Steward, session *steward.Session) error {
-			switch {
-			case values || !backup.Whole:
-				backup.Rows = backup.Values
-				err = backup.SetValues(g.Root().Context(), local.CheckValue, session)
-			case session.Stopped == nil:
-				err = steward.Mistake("the host is running; stop it to restore everything, or add --values to set only the state values")
-			default:
-				err = session.Stopped.Restore(backup, replace)
-			}
-			if err != nil {
-				return err
-			}
-			others := backup.Rows - backup.Values
-			sentence := "imported " + steward.Count(backup.Values, "state value") + " and " + steward.Count(others, "other row")
-			return steward.Report(g.OutOrStdout(), g.request.JSON, map[string]int{"values": backup.Values, "other_rows": others}, sentence)
+		how.JSON = g.request.JSON
+		return g.open(true, func(session *steward.Session) error {
+			return session.Import(g.Root().Context(), backup, how, g.OutOrStdout(), g.ErrOrStderr())
 		})
 	})
 	command.ValidArgsFunction = nil
-	command.Flags().BoolVar(&replace, "replace", false, "discard all that the data folder holds")
-	command.Flags().BoolVar(&values, "values", false, "set only the state values, and leave the rest as it is; the host may be running")
+	command.Flags().BoolVar(&how.Replace, "replace", false, "discard all that the data folder holds")
+	command.Flags().BoolVar(&how.ValuesOnly, "values", false, "set only the state values, and leave the rest as it is; the host may be running")
 	command.MarkFlagsMutuallyExclusive("replace", "values")
 }
 

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/pluglane/pluglane/internal/config"
 	"github.com/pluglane/pluglane/internal/layout"
 	"github.com/pluglane/pluglane/internal/settings"
 	"github.com/pluglane/pluglane/plugs"
@@ -37,23 +36,6 @@ func namesIn(spaces ...plugs.Space) ([]string, error) {
 
 func (s *Steward) storedRoutes() ([]string, error) { return namesIn(plugs.Space{Store: s.Store}) }
 
-// storedModules lists those that have state or timers.
-func storedModules(route layout.Route) ([]string, error) {
-	return namesIn(route.Rows(layout.State), route.Rows(layout.Timer))
-}
-
-// waitingSinks lists those that have output to deliver.
-func waitingSinks(route layout.Route) ([]string, error) { return namesIn(route.Rows(layout.Outbox)) }
-
-// knownNames returns the modules that a route has run with, and the empty name if it has run at all.
-func knownNames(route layout.Route) (map[string]bool, error) {
-	known := map[string]bool{}
-	return known, route.Rows(layout.Known).Each(func(name, _ []byte) error {
-		known[string(name)] = true
-		return nil
-	})
-}
-
 // holdsData reports whether a route has anything that it would miss.
 func holdsData(route layout.Route) (bool, error) {
 	for from := route.Prefix; ; {
@@ -67,17 +49,6 @@ func holdsData(route layout.Route) (bool, error) {
 		}
 		from = route.Rows(row).End()
 	}
-}
-
-// modulesOf lists the modules of a route that can have state.
-func modulesOf(route *config.Route) []string {
-	modules := map[string]bool{}
-	for _, stage := range route.Stages {
-		if stage.Builtin == nil && !route.Unordered {
-			modules[stage.Name] = true
-		}
-	}
-	return sortedKeys(modules)
 }
 
 // routesNamed returns the route of that name, or with the empty name all that are in the file or the store.
@@ -108,25 +79,3 @@ func without(names, others []string) []string {
 }
 
 func sortedKeys[V any](table map[string]V) []string { return slices.Sorted(maps.Keys(table)) }
-
-// A batch writes any amount in bounded memory. What is added between two calls of next is stored whole.
-type batch struct {
-	plugs.Writes
-	store plugs.Store
-}
-
-const batchSize = 256 << 10
-
-func (b *batch) next() error {
-	if b.Size() < batchSize {
-		return nil
-	}
-	return b.flush(false)
-}
-
-func (b *batch) flush(sync bool) error {
-	defer b.Reset()
-	return b.store.Apply(&b.Writes, sync)
-}
-
-func (b *batch) clear(space plugs.Space) { b.DeleteRange(space.Prefix, space.End()) }

@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
+	"io"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -87,7 +86,7 @@ func (c *call) writeLetter(l storedLetter) error {
 
 func (c *call) listLetters() error {
 	for _, route := range c.file().Order {
-		if route.DeadLetter != nil && (c.Route == "" || c.Route == route.Name) {
+		if route.DeadLetter != nil && c.Problems == nil && (c.Route == "" || c.Route == route.Name) {
 			c.notef("route %s sends its dead letters to %s, and keeps only those that it cannot send", route.Name, route.DeadLetter)
 		}
 	}
@@ -154,6 +153,8 @@ func (l storedLetter) describe(row func(name, text string)) {
 	}
 	if l.row == layout.Replay {
 		row("status", "to be replayed")
+	} else if l.Stage == layout.StageSource {
+		row("status", "not to be replayed: "+unreadable)
 	}
 	for label := range l.Message.Labels() {
 		if label.Kind.IsField() {
@@ -174,7 +175,9 @@ func (c *call) changeLetters(change func(storedLetter, *plugs.Writes)) error {
 	defer c.letters.Unlock()
 	if len(c.IDs) > 0 {
 		// A mistyped id is found before any letter is changed.
-		if err := c.eachLetter(func(storedLetter) error { return nil }); err != nil {
+		trial := *c
+		trial.notes = io.Discard
+		if err := trial.eachLetter(func(storedLetter) error { return nil }); err != nil {
 			return err
 		}
 	}
@@ -208,9 +211,9 @@ func (c *call) replayLetters() error {
 			writes.Set(l.keyIn(layout.Replay), l.record)
 		}
 	})
-	sentence := fmt.Sprintf("marked %s for replay; the host is stopped, and replays at the start of its next run", Count(replayed, "dead letter"))
+	sentence := fmt.Sprintf("marked %s for replay; the host is stopped, and replays at the start of its next run", count(replayed, "dead letter"))
 	if c.Host != nil || replayed == 0 {
-		sentence = "replaying " + Count(replayed, "dead letter")
+		sentence = "replaying " + count(replayed, "dead letter")
 		for route := range routes {
 			c.Host.Replay(route)
 		}
@@ -219,21 +222,23 @@ func (c *call) replayLetters() error {
 		return err
 	}
 	var reasons []string
-	for _, why := range slices.Sorted(maps.Keys(hopeless)) {
-		reasons = append(reasons, fmt.Sprintf("left %s: %s", Count(hopeless[why], "dead letter"), why))
+	for _, why := range sortedKeys(hopeless) {
+		reasons = append(reasons, fmt.Sprintf("left %s: %s", count(hopeless[why], "dead letter"), why))
 	}
 	if len(c.IDs) > 0 && skipped > 0 {
 		err = errors.New(strings.Join(reasons, "\n"))
 	} else if skipped > 0 {
 		c.notef("%s", strings.Join(reasons, "\n"))
 	}
-	return cmp.Or(err, Report(c.out, c.JSON, map[string]int{"replayed": replayed, "skipped": skipped}, sentence))
+	return cmp.Or(err, c.report(map[string]int{"replayed": replayed, "skipped": skipped}, sentence))
 }
+
+const unreadable = "a message that could not be read can only fail again; send it anew once it is mended, and drop the letter"
 
 func (c *call) whyNotReplay(l storedLetter) string {
 	switch {
 	case l.Stage == layout.StageSource:
-		return "a message that could not be read can only fail again; send it anew once it is mended, and drop the letter"
+		return unreadable
 	case c.file().Routes[l.Route] == nil:
 		return fmt.Sprintf("the file no longer has the route %s", l.Route)
 	}
@@ -254,7 +259,7 @@ func (c *call) dropLetters() error {
 		return err
 	}
 	if running > 0 {
-		c.notef("left %s: the host is replaying them", Count(running, "dead letter"))
+		c.notef("left %s: the host is replaying them", count(running, "dead letter"))
 	}
-	return Report(c.out, c.JSON, map[string]int{"dropped": dropped, "skipped": running}, "dropped "+Count(dropped, "dead letter"))
+	return c.report(map[string]int{"dropped": dropped, "skipped": running}, "dropped "+count(dropped, "dead letter"))
 }

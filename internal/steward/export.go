@@ -3,7 +3,7 @@ package steward
 import (
 	"bytes"
 	"cmp"
-	"errors"
+	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -50,10 +50,12 @@ func textOrBytes(data []byte) (*string, []byte) {
 	return nil, data
 }
 
+func (l *line) isValue() bool { return l.Route != "" && len(l.Row) == 0 }
+
 func (l *line) value() (v Value, err error) {
 	either := func(text *string, data []byte) []byte {
 		if (text == nil) == (data == nil) {
-			err = errors.New(`a state value has "route", "module", "key", "name" and "value", each a string`)
+			err = Mistake(`a state value has "route", "module", "key", "name" and "value", each a string`)
 		} else if text != nil {
 			return []byte(*text)
 		}
@@ -62,7 +64,7 @@ func (l *line) value() (v Value, err error) {
 	v.Route, v.Module, v.Written = l.Route, l.Module, cmp.Or(l.Written, time.Now())
 	v.Key, v.Name, v.Content = either(l.Key, l.KeyBase64), either(l.Name, l.NameBase64), either(l.Value, l.ValueBase64)
 	if err == nil && !config.ValidName(l.Module) {
-		err = errors.New(`"module" is missing, or is not a name`)
+		err = Mistake(`"module" is missing, or is not a name`)
 	}
 	return v, err
 }
@@ -70,14 +72,23 @@ func (l *line) value() (v Value, err error) {
 // export writes every route's rows in one scan. That is a snapshot between two commits, so the state agrees
 // with the progress, the marks, the timers and the waiting output.
 func (c *call) export() error {
+	var caches [][]byte // of shards, which read them from their source again
 	for _, route := range c.file().Order {
 		if c.isSharded(route.Name) {
-			c.notef("route %s keeps its state in %s; the export holds only this host's cache of it", route.Name, route.From.Settings)
+			caches = append(caches, c.route(route.Name).Rows(layout.Source).Prefix)
+			c.notef("this is no backup of route %s, whose state and dead letters are in %s; back up its topics, or save 'state list --json' on each running host",
+				route.Name, c.sourceOf(route.Name))
 		}
 	}
-	rows := 0
 	err := writeJSON(c.out, &line{Format: store.Format, At: time.Now().UTC().Truncate(time.Second)})
+	if err != nil {
+		return err
+	}
+	rows := 0
 	scanErr := c.Store.Scan(firstRouteKey, nil, func(key, data []byte) bool {
+		if slices.ContainsFunc(caches, func(prefix []byte) bool { return bytes.HasPrefix(key, prefix) }) {
+			return true
+		}
 		var l *line
 		if l, err = lineOf(key, data); err == nil {
 			rows, err = rows+1, writeJSON(c.out, l)

@@ -1,72 +1,58 @@
 package steward
 
 import (
-	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/pluglane/pluglane/internal/layout"
 )
 
-// forget deletes all that is stored for a route, or for one of its modules or sinks.
+// forget deletes all that is stored for a route, or for one of its parts.
 func (c *call) forget() error {
 	if _, err := c.routesNamed(c.Route); err != nil {
 		return err
 	}
-	route, settings := c.route(c.Route), c.file().Routes[c.Route]
-	what, inUse := "route "+c.Route, settings != nil
-	writes := &batch{store: c.Store}
-	var erase func() error
-	switch {
-	case c.Sink != "":
-		waiting, err := waitingSinks(route)
-		if _, unknown := choose("sink with waiting output called", c.Sink, waiting); err != nil || unknown != nil {
-			return errors.Join(err, unknown)
-		}
-		what = fmt.Sprintf("the sink %s of %s", c.Sink, what)
-		erase = func() error { forgetSink(writes, route, c.Sink); return nil }
-	case c.Module != "":
-		known, err := knownNames(route)
-		if err == nil && !known[c.Module] {
-			err = c.checkModule(c.Route)
-		}
-		if err != nil {
-			return err
-		}
-		what, inUse = fmt.Sprintf("module %s of %s", c.Module, what), inUse && slices.Contains(modulesOf(settings), c.Module)
-		erase = func() error { return forgetModule(writes, route, c.Module) }
-	default:
-		erase = func() error { writes.clear(route.Space); return nil }
+	writes, what := &batch{store: c.Store}, "route "+c.Route
+	var err error
+	if p := parts[c.Of]; p != nil {
+		what = fmt.Sprintf("%s %s of %s", p.of, c.Subject, what)
+		err = c.forgetPart(writes, p, what)
+	} else if err = c.checkUnused(what, c.file().Routes[c.Route] != nil, false); err == nil {
+		writes.clear(c.route(c.Route).Space)
 	}
+	if err == nil {
+		err = writes.flush(true)
+	}
+	if err != nil {
+		return err
+	}
+	return c.report(map[string]int{"deleted": 1}, "deleted all that was stored for "+what)
+}
+
+func (c *call) forgetPart(writes *batch, p *part, what string) error {
+	names, err := p.census(c.route(c.Route))
+	if err != nil {
+		return err
+	}
+	if _, err := choose("stored "+p.of, c.Subject, union(names.stored, names.known)); err != nil {
+		return err
+	}
+	// A running route goes on delivering to a sink that a reload has removed.
+	settings := c.file().Routes[c.Route]
+	inUse := settings != nil && (p == sinkPart || slices.Contains(p.inFile(settings), c.Subject))
+	if err := c.checkUnused(what, inUse, slices.Contains(names.stored, c.Subject)); err != nil {
+		return err
+	}
+	if slices.Contains(names.inSource, c.Subject) {
+		c.notef("what the route's source keeps for %s %s stays there", p.of, c.Subject)
+	}
+	return p.forget(writes, c.route(c.Route), c.Subject)
+}
+
+func (c *call) checkUnused(what string, inUse, isInStore bool) error {
 	switch {
-	case inUse && c.isSharded(c.Route) && c.Sink == "":
-		return mistakef("the state of %s is kept in %s, and cannot be deleted as a whole from here", what, settings.From.Settings)
+	case inUse && !isInStore && c.isSharded(c.Route):
+		return mistakef("the data of %s is kept in %s, and cannot be deleted as a whole from here", what, c.sourceOf(c.Route))
 	case inUse && c.Host != nil:
 		return mistakef("%s is in use; stop the host first", what)
 	}
-	if err := erase(); err != nil {
-		return err
-	}
-	if err := writes.flush(true); err != nil {
-		return err
-	}
-	return Report(c.out, c.JSON, map[string]int{"deleted": 1}, "deleted all that was stored for "+what)
-}
-
-// forgetModule removes the state last, so that a crash leaves the module to be seen and deleted again.
-func forgetModule(writes *batch, route layout.Route, module string) error {
-	err := eachTimerOf(route, module, func(key []byte, _ uint64, cell layout.Cell) error {
-		writes.Delete(key)
-		writes.Delete(route.Rows(layout.Timer).Key(cell.Append(nil)))
-		return writes.next()
-	})
-	writes.clear(route.Of(layout.State, module))
-	writes.Delete(route.Rows(layout.Known).Key([]byte(module)))
-	return err
-}
-
-func forgetSink(writes *batch, route layout.Route, sink string) {
-	writes.clear(route.Of(layout.Outbox, sink))
-	writes.Delete(route.Rows(layout.OutboxNext).Key([]byte(sink)))
-	writes.Delete(route.Rows(layout.SinkMark).Key([]byte(sink)))
+	return nil
 }

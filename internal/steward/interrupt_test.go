@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -47,7 +48,7 @@ func newSteward(t *testing.T) *Steward {
 }
 
 // filled returns a store that takes several batches to move, with these names.
-func filled(t *testing.T, routeName, module, sink string) *Steward {
+func filled(t *testing.T, routeName, module, dedup, sink string) *Steward {
 	s := newSteward(t)
 	route := s.route(routeName)
 	var writes plugs.Writes
@@ -57,8 +58,10 @@ func filled(t *testing.T, routeName, module, sink string) *Steward {
 		writes.Set(route.Rows(layout.Timer).Key(cell.Append(nil)), layout.Number(n))
 		writes.Set(route.Rows(layout.TimerOrder).Key(layout.Number(n), cell.Append(nil)))
 		writes.Set(route.Of(layout.Outbox, sink).Key(layout.Number(n)), make([]byte, 4000))
+		writes.Set(route.Window(dedup).Key(layout.Number(math.MaxInt64), layout.Number(n), []byte("l")), make([]byte, 4000))
 	}
 	writes.Set(route.Rows(layout.Known).Key([]byte(module)))
+	writes.Set(route.Rows(layout.Known).Key([]byte(dedup)))
 	writes.Set(route.Rows(layout.OutboxNext).Key([]byte(sink)), layout.Number(100))
 	writes.Set(route.Rows(layout.Dead).Key([]byte("1")), (&layout.Letter{Stage: module, Timer: "t"}).Record())
 	writes.Set(route.Rows(layout.Replay).Key([]byte("2")), (&layout.Letter{Stage: layout.StageSink, Sink: sink}).Record())
@@ -92,55 +95,60 @@ func interrupt(t *testing.T, fresh func() *Steward, command func(*Steward) error
 	}
 }
 
+func rename(t *testing.T, s *Steward, of, from, to string) error {
+	return s.Do(t.Context(), Request{Op: StateRename, Of: of, Subject: from, NewName: to}, io.Discard, io.Discard)
+}
+
 func TestInterruptedRenameIsFinished(t *testing.T) {
 	for _, c := range []struct {
-		Rename
-		route, module, sink string
+		of, from, to               string
+		route, module, dedup, sink string
 	}{
-		{Rename{Of: OfRoute, From: "r", To: "r2"}, "r2", "m", "to"},
-		{Rename{Of: OfModule, From: "m", To: "m2"}, "r", "m2", "to"},
-		{Rename{Of: OfSink, From: "to", To: "destination.d"}, "r", "m", "destination.d"},
+		{OfRoute, "r", "r2", "r2", "m", "incoming:body", "to"},
+		{OfModule, "m", "m2", "r", "m2", "incoming:body", "to"},
+		{OfDedup, "incoming:body", "outgoing:body", "r", "m", "outgoing:body", "to"},
+		{OfSink, "to", "destination.d", "r", "m", "incoming:body", "destination.d"},
 	} {
-		_, want := export(t, filled(t, c.route, c.module, c.sink))
-		fresh := func() *Steward { return filled(t, "r", "m", "to") }
-		interrupt(t, fresh, func(s *Steward) error { return s.Rename(c.Rename) }, func(s *Steward, _ bool) {
+		_, want := export(t, filled(t, c.route, c.module, c.dedup, c.sink))
+		fresh := func() *Steward { return filled(t, "r", "m", "incoming:body", "to") }
+		interrupt(t, fresh, func(s *Steward) error { return rename(t, s, c.of, c.from, c.to) }, func(s *Steward, _ bool) {
 			if _, got := export(t, s); got != want {
-				t.Fatalf("the %s is not renamed whole", c.Of)
+				t.Fatalf("the %s is not renamed whole", c.of)
 			}
 		})
 	}
 }
 
 func TestRenameOverwritesNothing(t *testing.T) {
-	s := filled(t, "r", "m", "to")
+	s := filled(t, "r", "m", "incoming:body", "to")
 	var writes plugs.Writes
 	(&Value{Route: "r2", Cell: layout.Cell{Module: "m"}}).put(&writes)
 	(&Value{Route: "r", Cell: layout.Cell{Module: "m2"}}).put(&writes)
 	check(t, s.Store.Apply(&writes, false))
-	for want, rename := range map[string]Rename{
-		"host state delete r2 --all -f 'my file.toml'": {Of: OfRoute, From: "r", To: "r2"},
-		"host state delete r m2 --all":                 {Of: OfModule, From: "m", To: "m2"},
-		`no stored module "x"`:                         {Of: OfModule, From: "x", To: "y"},
-		`no route can be called "a b"`:                 {Of: OfRoute, From: "r", To: "a b"},
-		"the same":                                     {Of: OfRoute, From: "r", To: "r"},
+	for want, args := range map[string][3]string{
+		"host state delete r2 --all -f 'my file.toml'": {OfRoute, "r", "r2"},
+		"host state delete r m2 --all":                 {OfModule, "m", "m2"},
+		`no stored module "x"`:                         {OfModule, "x", "y"},
+		`no route can be called "a b"`:                 {OfRoute, "r", "a b"},
+		"the same":                                     {OfRoute, "r", "r"},
 	} {
-		if err := s.Rename(rename); err == nil || !strings.Contains(err.Error(), want) {
+		if err := rename(t, s, args[0], args[1], args[2]); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 }
 
 func TestInterruptedImportIsRefusedUntilItIsRepeated(t *testing.T) {
-	text, want := export(t, filled(t, "r", "m", "to"))
+	text, want := export(t, filled(t, "r", "m", "incoming:body", "to"))
 	backup, err := ReadBackup("backup", strings.NewReader(text))
 	check(t, err)
-	fresh := func() *Steward { return filled(t, "other", "m", "to") }
-	interrupt(t, fresh, func(s *Steward) error { return s.Restore(backup, true) }, func(s *Steward, crashed bool) {
+	fresh := func() *Steward { return filled(t, "other", "m", "incoming:body", "to") }
+	interrupt(t, fresh, func(s *Steward) error { return s.restore(backup, true) }, func(s *Steward, crashed bool) {
 		if crashed {
 			if err := s.Vet(slog.New(slog.DiscardHandler), false); err == nil || !strings.Contains(err.Error(), "was interrupted") {
 				t.Fatalf("a host would start: %v", err)
 			}
-			check(t, s.Restore(backup, false))
+			check(t, s.restore(backup, false))
 		}
 		if _, got := export(t, s); got != want {
 			t.Fatal("the store is not that of the backup")

@@ -121,11 +121,9 @@ func (f writerFunc) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// A client has a running host do requests.
-type client struct{ local *Steward }
-
-func (c client) Do(ctx context.Context, request Request, out, notes io.Writer) error {
-	conn, err := atSocket(c.local.File.Host.DataDir, net.Dial)
+// askHost has the running host of the steward's file do a request.
+func (s *Steward) askHost(ctx context.Context, request Request, out, notes io.Writer) error {
+	conn, err := atSocket(s.File.Host.DataDir, net.Dial)
 	if err != nil {
 		return fmt.Errorf("reaching the running host: %w", err)
 	}
@@ -133,8 +131,8 @@ func (c client) Do(ctx context.Context, request Request, out, notes io.Writer) e
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	decoder := gob.NewDecoder(conn)
 	var running string // the host starts by naming its file
-	if err = decoder.Decode(&running); err == nil && c.local.usesDefaultFolder() {
-		if err := c.local.checkOwnerIs(running); err != nil {
+	if err = decoder.Decode(&running); err == nil && s.usesDefaultFolder() {
+		if err := s.checkOwnerIs(running); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package steward
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -99,8 +100,8 @@ func (c *call) listState() error {
 }
 
 func (c *call) getState() error {
-	if c.Host == nil && c.isSharded(c.Route) {
-		return c.outOfReach(c.Route)
+	if err := c.checkReach(c.Route); err != nil {
+		return err
 	}
 	found := false
 	err := c.eachValue(func(v Value) (err error) {
@@ -122,18 +123,18 @@ func (c *call) getState() error {
 
 func (c *call) setState() error {
 	for i := range c.Values {
-		if err := c.CheckValue(&c.Values[i]); err != nil {
+		if err := cmp.Or(c.checkValue(&c.Values[i]), c.checkReach(c.Values[i].Route)); err != nil {
 			return err
 		}
 	}
 	if err := c.edit(c.Values, false); err != nil {
 		return err
 	}
-	return Report(c.out, c.JSON, map[string]int{"set": len(c.Values)}, "set "+Count(len(c.Values), "value"))
+	return c.report(map[string]int{"set": len(c.Values)}, "set "+count(len(c.Values), "value"))
 }
 
-// CheckValue refuses a value that no module would ever read.
-func (s *Steward) CheckValue(v *Value) error {
+// checkValue refuses a value that no module would ever read.
+func (s *Steward) checkValue(v *Value) error {
 	file := s.file()
 	route := file.Routes[v.Route]
 	switch {
@@ -156,8 +157,8 @@ func (s *Steward) CheckValue(v *Value) error {
 }
 
 func (c *call) deleteState() error {
-	if c.Host == nil && c.isSharded(c.Route) {
-		return c.outOfReach(c.Route)
+	if err := c.checkReach(c.Route); err != nil {
+		return err
 	}
 	var values []Value
 	err := c.eachValue(func(v Value) error {
@@ -171,7 +172,7 @@ func (c *call) deleteState() error {
 	if err != nil {
 		return err
 	}
-	return Report(c.out, c.JSON, map[string]int{"deleted": len(values)}, "deleted "+Count(len(values), "value"))
+	return c.report(map[string]int{"deleted": len(values)}, "deleted "+count(len(values), "value"))
 }
 
 // edit sets or deletes values. The lanes of a running route cache its state, so the change is left to them.
@@ -182,8 +183,6 @@ func (c *call) edit(values []Value, remove bool) error {
 		switch v.Written = time.Now(); {
 		case c.Host != nil && c.Host.Spaces(v.Route) != nil:
 			live[v.Route] = append(live[v.Route], engine.Edit{Cell: v.Cell, Value: v.Content, Delete: remove})
-		case c.isSharded(v.Route):
-			return c.outOfReach(v.Route)
 		case remove:
 			writes.Delete(v.storeKey())
 		default:

@@ -9,12 +9,12 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"sync"
 
 	"github.com/pluglane/pluglane/internal/config"
 	"github.com/pluglane/pluglane/internal/engine"
 	"github.com/pluglane/pluglane/internal/layout"
+	"github.com/pluglane/pluglane/internal/settings"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -25,7 +25,9 @@ type Steward struct {
 	Program string
 	// File is the one that the host is to run. Once Host is set, it is whichever the host is running.
 	File *config.File
-	Host *engine.Host
+	// Problems, if set, are what is wrong with File, which then serves only to find the data folder.
+	Problems *settings.Problems
+	Host     *engine.Host
 
 	// Two replays of one letter at once could run it twice.
 	letters sync.Mutex
@@ -34,13 +36,14 @@ type Steward struct {
 // An Op is a command.
 type Op string
 
-// The commands that a running host can do too.
+// The commands.
 const (
 	StateList   Op = "state list"
 	StateGet    Op = "state get"
 	StateSet    Op = "state set"
 	StateDelete Op = "state delete"
 	StateForget Op = "state forget"
+	StateRename Op = "state rename"
 	StateExport Op = "state export"
 	DeadList    Op = "dead list"
 	DeadShow    Op = "dead show"
@@ -48,16 +51,23 @@ const (
 	DeadDrop    Op = "dead drop"
 )
 
+func (op Op) onlyReads() bool {
+	return op == StateList || op == StateGet || op == StateExport || op == DeadList || op == DeadShow
+}
+
 // A Request is a command with its arguments. Those that it leaves empty select everything.
 type Request struct {
 	Op        Op
 	JSON, Raw bool
 
-	Route, Module, Sink, Stage string
+	Route, Module, Stage string
 	// Either may be the empty text, which is the key of a route that has none.
 	Key, Name Choice
 	IDs       []string
 	Values    []Value
+
+	// Subject is the name of what is forgotten or renamed, and Of says what sort of thing that is.
+	Of, Subject, NewName string
 }
 
 // A Choice is a text that may be left out.
@@ -75,12 +85,6 @@ func (m Mistake) Error() string { return string(m) }
 
 func mistakef(format string, args ...any) error { return Mistake(fmt.Sprintf(format, args...)) }
 
-// A Doer is a steward, or a client of one.
-type Doer interface {
-	// Do writes the result to out, and what else the user should know to notes.
-	Do(ctx context.Context, request Request, out, notes io.Writer) error
-}
-
 // A call is a request that is being done.
 type call struct {
 	*Steward
@@ -92,12 +96,12 @@ type call struct {
 
 var commands = map[Op]func(*call) error{
 	StateList: (*call).listState, StateGet: (*call).getState, StateSet: (*call).setState,
-	StateDelete: (*call).deleteState, StateForget: (*call).forget, StateExport: (*call).export,
+	StateDelete: (*call).deleteState, StateForget: (*call).forget, StateRename: (*call).rename, StateExport: (*call).export,
 	DeadList: (*call).listLetters, DeadShow: (*call).showLetters,
 	DeadReplay: (*call).replayLetters, DeadDrop: (*call).dropLetters,
 }
 
-// Do does a request.
+// Do writes the result of a request to out, and what else the user should know to notes.
 func (s *Steward) Do(ctx context.Context, request Request, out, notes io.Writer) error {
 	command := commands[request.Op]
 	if command == nil {
@@ -119,32 +123,14 @@ func (s *Steward) file() *config.File {
 
 func (s *Steward) route(name string) layout.Route { return layout.RouteIn(s.Store, name) }
 
-// isSharded reports whether a route's source keeps the route's data, so that the store has only a cache.
-func (s *Steward) isSharded(route string) bool {
-	settings := s.file().Routes[route]
-	if settings == nil || !settings.Traits().Sharded {
-		return false
+// settle deals with a command that a crash interrupted: it finishes a rename, and refuses half an import.
+func (s *Steward) settle() error {
+	if _, interrupted, err := s.Store.Get(importKey); err != nil {
+		return err
+	} else if interrupted {
+		return fmt.Errorf("an import into %s was interrupted; run it again: %s", s.file().Host.DataDir, s.stateCommand("import", "BACKUP"))
 	}
-	return len(modulesOf(settings)) > 0 || slices.ContainsFunc(settings.Stages, func(s config.Stage) bool { return s.Window != "" })
-}
-
-// spaces returns where a route's data is: its own space, and then those of the shards that are running here.
-func (c *call) spaces(route string) []layout.Route {
-	switch {
-	case !c.isSharded(route):
-	case c.Host == nil:
-		c.notef("left out: %s", c.outOfReach(route))
-	default:
-		if spaces := c.Host.Spaces(route); spaces != nil {
-			return spaces
-		}
-	}
-	return []layout.Route{c.route(route)}
-}
-
-func (s *Steward) outOfReach(route string) error {
-	return mistakef("route %s keeps its state and dead letters in %s, which only a running host can reach; start it first",
-		route, s.file().Routes[route].From.Settings)
+	return s.finishRename()
 }
 
 func (c *call) notef(format string, args ...any) { fmt.Fprintf(c.notes, format+"\n", args...) }

@@ -12,8 +12,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
-
-	"github.com/pluglane/pluglane/internal/config"
 )
 
 // Keys, values and errors come from messages. However they are shown, a terminal takes them as text.
@@ -60,8 +58,8 @@ func writeJSON(out io.Writer, value any) error {
 	return writeJSONLine(out, line)
 }
 
-// Report tells what a command has done: the counts to a script, and the sentence to a person.
-func Report(out io.Writer, asJSON bool, counts map[string]int, sentence string) error {
+// report tells what a command has done: the counts to a script, and the sentence to a person.
+func report(out io.Writer, asJSON bool, counts map[string]int, sentence string) error {
 	if asJSON {
 		return writeJSON(out, counts)
 	}
@@ -69,8 +67,12 @@ func Report(out io.Writer, asJSON bool, counts map[string]int, sentence string) 
 	return err
 }
 
-// Count is a number with its noun.
-func Count(n int, noun string) string {
+func (c *call) report(counts map[string]int, sentence string) error {
+	return report(c.out, c.JSON, counts, sentence)
+}
+
+// count is a number with its noun.
+func count(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
@@ -103,22 +105,20 @@ func (t *table) end(err error) error { return cmp.Or(err, t.writer.Flush()) }
 
 var shellSafe = regexp.MustCompile(`^[\pL\pN_./:=-]+$`)
 
-// command returns a command line for this file that can be pasted into a shell.
-func (s *Steward) command(format string, args ...any) string {
-	line, path := s.Program+" "+fmt.Sprintf(format, args...), s.file().Path
-	switch {
-	case path == DefaultFile:
-		return line
-	case !shellSafe.MatchString(path):
-		path = "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+// stateCommand returns a `state` command for this file that can be pasted into a shell.
+func (s *Steward) stateCommand(args ...string) string {
+	if path := s.file().Path; path != DefaultFile {
+		args = append(args, "-f", path)
 	}
-	return line + " -f " + path
+	line := s.Program + " state"
+	for _, arg := range args {
+		if !shellSafe.MatchString(arg) {
+			arg = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+		}
+		line += " " + arg
+	}
+	return line
 }
 
 // DefaultFile is the TOML file of a command that names none.
 const DefaultFile = "exchange.toml"
-
-func isSinkName(name string) bool {
-	destination, ok := strings.CutPrefix(name, config.SinkDestination)
-	return name == config.SinkTo || name == config.SinkDeadLetter || ok && config.ValidName(destination)
-}

@@ -2,10 +2,10 @@ package steward
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -22,83 +22,95 @@ type vetting struct {
 	logger    *slog.Logger
 	reloading bool
 	refusals  []string
-	writes    plugs.Writes
 }
 
-// Vet refuses a file that would start on empty state because of a rename, or leave output undelivered, and
-// warns of what is stored for nothing. The names of a file that passes are known from then on.
+// Vet refuses a file that would lose sight of state or of dedup marks, or leave output undelivered, and warns
+// of what is stored for nothing.
 func (s *Steward) Vet(logger *slog.Logger, reloading bool) error {
-	if err := s.CheckOwner(); err != nil {
+	if err := s.checkOwner(); err != nil {
 		return err
 	}
 	if err := s.settle(); err != nil {
 		return err
 	}
 	v := &vetting{Steward: s, logger: logger, reloading: reloading}
-	if err := v.routes(); err != nil {
+	if err := v.goneRoutes(); err != nil {
 		return err
+	}
+	for _, route := range s.File.Order {
+		if err := cmp.Or(v.stages(route, modulePart), v.stages(route, dedupPart), v.sinks(route.Name, sinksOf(route))); err != nil {
+			return err
+		}
 	}
 	if len(v.refusals) > 0 {
 		return Mistake(strings.Join(v.refusals, "\n"))
 	}
+	return nil
+}
+
+// Remember makes the names of a file that is to run known, so that a later file shows which of its own are new.
+func (s *Steward) Remember() error {
+	writes := &batch{store: s.Store}
 	if s.usesDefaultFolder() {
-		v.writes.Set(ownerKey, []byte(filepath.Base(s.File.Path)))
+		writes.Set(ownerKey, []byte(filepath.Base(s.File.Path)))
 	}
-	// No sync is needed: the first commit that stores anything under these names makes this safe too.
-	return s.Store.Apply(&v.writes, false)
-}
-
-// ownerKey holds the name of the file that a default data folder belongs to.
-var ownerKey = []byte("\x00owner")
-
-func (s *Steward) usesDefaultFolder() bool {
-	return s.File.Host.DataDir == filepath.Join(s.File.Dir, ".pluglane")
-}
-
-// CheckOwner keeps two files in one folder from taking each other's data, as both default to the same place.
-func (s *Steward) CheckOwner() error {
-	owner, found, err := s.Store.Get(ownerKey)
-	if !found || !s.usesDefaultFolder() {
+	routes, err := s.routesNamed("")
+	for _, name := range routes {
+		err = cmp.Or(err, s.rememberRoute(writes, name))
+	}
+	if err != nil {
 		return err
 	}
-	return s.checkOwnerIs(string(owner))
+	// What a source keeps is in no commit of the store's, so none would sync this.
+	return writes.flush(slices.ContainsFunc(routes, s.isSharded))
 }
 
-func (s *Steward) checkOwnerIs(owner string) error {
-	name := filepath.Base(s.File.Path)
-	theirs, err := os.Stat(filepath.Join(s.File.Dir, owner))
-	if ours, _ := os.Stat(s.File.Path); err != nil || os.SameFile(theirs, ours) {
-		return nil //nolint:nilerr // A file that is gone has been renamed to this one.
+func (s *Steward) rememberRoute(writes *batch, name string) error {
+	route, settings := s.route(name), s.File.Routes[name]
+	if settings == nil {
+		held, err := holdsData(route)
+		if !held {
+			writes.clear(route.Rows(layout.Known))
+		}
+		return err
 	}
-	return mistakef("%s: the data folder %s belongs to %s, as files in one folder share the default one\n"+
-		"  to keep them apart, give this file its own: [host] data_dir = %q\n"+
-		"  to take that data over, move %s away",
-		s.File.Path, s.File.Host.DataDir, owner, strings.TrimSuffix(name, ".toml")+".data", owner)
+	var place []byte
+	if s.isSharded(name) {
+		place = keptInSource
+	}
+	writes.Set(knownKey(route, ""))
+	for _, p := range []*part{modulePart, dedupPart} {
+		names, err := p.census(route)
+		if err != nil {
+			return err
+		}
+		for _, empty := range without(names.known, names.withData()) {
+			writes.Delete(knownKey(route, empty))
+		}
+		for _, stage := range p.inFile(settings) {
+			writes.Set(knownKey(route, stage), place)
+		}
+	}
+	return nil
 }
 
-func (v *vetting) routes() error {
+func (v *vetting) goneRoutes() error {
 	stored, err := v.storedRoutes()
 	if err != nil {
 		return err
 	}
-	inFile := sortedKeys(v.File.Routes)
-	appeared, err := v.unknownRoutes(inFile)
+	appeared, err := v.newRoutes()
 	if err != nil {
 		return err
 	}
-	for _, name := range without(stored, inFile) {
-		route := v.route(name)
-		held, err := holdsData(route)
-		if err != nil {
+	for _, name := range without(stored, sortedKeys(v.File.Routes)) {
+		discard := v.stateCommand("delete", name, "--all")
+		switch held, err := holdsData(v.route(name)); {
+		case err != nil:
 			return err
-		}
-		discard := v.command("state delete %s --all", name)
-		switch {
 		case !held:
-			known := route.Rows(layout.Known)
-			v.writes.DeleteRange(known.Prefix, known.End())
 		case len(appeared) > 0:
-			v.refuseRename("route "+name, appeared, discard, func(to string) string { return v.command("state rename route %s %s", name, to) })
+			v.refuseRename("route "+name, appeared, discard, func(to string) string { return v.stateCommand("rename", OfRoute, name, to) })
 		default:
 			if err := v.sinks(name, nil); err != nil {
 				return err
@@ -106,61 +118,44 @@ func (v *vetting) routes() error {
 			v.logger.Warn("the file no longer has a route whose data is kept", "route", name, "to_delete_it", discard)
 		}
 	}
-	for _, name := range inFile {
-		if err := errors.Join(v.modules(v.File.Routes[name]), v.sinks(name, sortedKeys(v.File.Routes[name].Sinks()))); err != nil {
-			return err
-		}
-	}
 	return nil
 }
 
-func (v *vetting) unknownRoutes(names []string) (unknown []string, _ error) {
-	for _, name := range names {
-		known, knownErr := knownNames(v.route(name))
+func (v *vetting) newRoutes() (names []string, _ error) {
+	for _, name := range sortedKeys(v.File.Routes) {
+		_, known, knownErr := v.Store.Get(knownKey(v.route(name), ""))
 		held, err := holdsData(v.route(name))
 		if err = errors.Join(err, knownErr); err != nil {
 			return nil, err
 		}
-		if !known[""] && !held {
-			unknown = append(unknown, name)
+		if !known && !held {
+			names = append(names, name)
 		}
 	}
-	return unknown, nil
+	return names, nil
 }
 
-func (v *vetting) modules(settings *config.Route) error {
-	route, inFile := v.route(settings.Name), modulesOf(settings)
-	stored, err := storedModules(route)
-	known, knownErr := knownNames(route)
-	if err = errors.Join(err, knownErr); err != nil {
+// stages vets a route's modules, or its dedup stages.
+func (v *vetting) stages(route *config.Route, p *part) error {
+	names, err := p.census(v.route(route.Name))
+	if err != nil {
 		return err
 	}
-	delete(known, "")
-	sharded := settings.Traits().Sharded
-	if sharded {
-		// Its state cannot be seen from here, so any module that it has had may have some.
-		stored = union(stored, sortedKeys(known))
-	}
-	appeared := without(inFile, union(stored, sortedKeys(known)))
-	for _, name := range without(stored, inFile) {
-		discard := v.command("state delete %s %s --all", settings.Name, name)
-		if len(appeared) == 0 {
-			v.logger.Warn("the route no longer has a module whose state is kept", "route", settings.Name, "module", name, "to_delete_it", discard)
-			continue
+	inFile := p.inFile(route)
+	appeared := without(inFile, union(names.stored, names.known))
+	for _, name := range names.withData() {
+		what, discard := fmt.Sprintf("%s %s of route %s", p.of, name, route.Name), v.deleteCommand(p, route.Name, name)
+		switch inSource, kept := slices.Contains(names.inSource, name), slices.Contains(inFile, name); {
+		case kept && inSource == v.isSharded(route.Name):
+		case kept:
+			v.refuseMove(what, p, inSource, discard)
+		case len(appeared) == 0:
+			v.logger.Warn("the route no longer has a "+p.of+" whose data is kept", "route", route.Name, p.of, name, "to_delete_it", discard)
+		case inSource:
+			v.refuseRename(what, appeared, discard, func(string) string { return "change it back, as the source keeps the data under the old name" })
+		default:
+			v.refuseRename(what, appeared, discard, func(to string) string { return v.renameCommand(p, route.Name, name, to) })
 		}
-		v.refuseRename(fmt.Sprintf("module %s of route %s", name, settings.Name), appeared, discard, func(to string) string {
-			if sharded {
-				return fmt.Sprintf("change it back, as %s keeps the state under the old name", settings.From.Settings)
-			}
-			return v.command("state rename module %s %s --route %s", name, to, settings.Name)
-		})
-	}
-	rows := route.Rows(layout.Known)
-	for _, name := range without(sortedKeys(known), union(stored, inFile)) {
-		v.writes.Delete(rows.Key([]byte(name)))
-	}
-	for _, name := range append(inFile, "") {
-		v.writes.Set(rows.Key([]byte(name)))
 	}
 	return nil
 }
@@ -171,6 +166,19 @@ func (v *vetting) refuseRename(vanished string, appeared []string, discard strin
 		v.refusef("  if it was renamed to %s%s: %s", to, v.stopFirst(), rename(to))
 	}
 	v.refusef("  if its data is not wanted%s: %s", v.stopFirst(), discard)
+}
+
+// refuseMove is for a route whose new source keeps data where the old one did not, or the other way round.
+func (v *vetting) refuseMove(what string, p *part, wasInSource bool, discard string) {
+	was, is := "the data folder", "the route's new source"
+	if wasInSource {
+		was, is = "the route's former source", "the data folder"
+	}
+	v.refusef("%s: %s has its data in %s, and would start empty in %s", v.File.Path, what, was, is)
+	if p == modulePart {
+		v.refusef("  to take its state along, save 'state list --json' with the old file, and import that after the step below")
+	}
+	v.refusef("  to start empty%s: %s", v.stopFirst(), discard)
 }
 
 // sinks refuses to leave output waiting for a sink that the route no longer has.
@@ -187,10 +195,10 @@ func (v *vetting) sinks(name string, inFile []string) error {
 			continue
 		}
 		v.refusef("%s: route %s has output waiting for its sink %s, which is not in the file; put that back until it is delivered", v.File.Path, name, sink)
-		for _, to := range slices.DeleteFunc(without(inFile, waiting), func(to string) bool { return to == config.SinkDeadLetter }) {
-			v.refusef("  to send it to %s instead%s: %s", to, v.stopFirst(), v.command("state rename sink %s %s --route %s", sink, to, name))
+		for _, to := range without(inFile, union(waiting, []string{config.SinkDeadLetter})) {
+			v.refusef("  to send it to %s instead%s: %s", to, v.stopFirst(), v.renameCommand(sinkPart, name, sink, to))
 		}
-		v.refusef("  if it is not wanted%s: %s", v.stopFirst(), v.command("state delete %s --sink %s", name, sink))
+		v.refusef("  if it is not wanted%s: %s", v.stopFirst(), v.deleteCommand(sinkPart, name, sink))
 	}
 	return nil
 }
