@@ -141,10 +141,8 @@ func (w *Window) spillShard(from *slice) error {
 	s.mu.Unlock()
 
 	var packs [pages][]byte
-	for _, m := range closed.slots {
-		if m.expires != 0 {
-			packs[m.id.page()] = m.append(packs[m.id.page()])
-		}
+	for m := range closed.marks {
+		packs[m.id.page()] = m.append(packs[m.id.page()])
 	}
 	var writes plugs.Writes
 	for page, pack := range packs {

@@ -1,100 +1,86 @@
 package window
 
-import (
-	"crypto/sha256"
-	"encoding/binary"
-	"math/bits"
+import "github.com/pluglane/pluglane/internal/bloom"
 
-	"github.com/pluglane/pluglane/internal/bloom"
-)
-
-// An ID is 128 bits of an id's SHA-256. With fewer, or a weaker hash, a collision could drop a real message.
-type ID [2]uint64
-
-// Digest returns the ID of an id.
-func Digest(id []byte) ID {
-	sum := sha256.Sum256(id)
-	return ID{binary.LittleEndian.Uint64(sum[:]), binary.LittleEndian.Uint64(sum[8:])}
-}
-
-// The bits of an ID are uniform, so separate ones choose its shard, its page, its slot and its filter bits.
-func (id ID) shard() byte { return byte(id[0]) }
-func (id ID) page() byte  { return byte(id[0]>>8) % pages }
-
-func (id ID) place(length int) int {
-	place, _ := bits.Mul64(id[0], uint64(length))
-	return int(place)
-}
-
-// A mark says that an id counts as seen until it expires, in Unix nanoseconds.
-type mark struct {
-	id      ID
-	expires int64 // zero in an empty slot
-}
-
-const markSize = 24
-
-func (m mark) append(dst []byte) []byte {
-	for _, word := range [...]uint64{m.id[0], m.id[1], uint64(m.expires)} {
-		dst = binary.LittleEndian.AppendUint64(dst, word)
-	}
-	return dst
-}
-
-func readMark(data []byte) mark {
-	word := binary.LittleEndian.Uint64
-	return mark{ID{word(data), word(data[8:])}, int64(word(data[16:]))}
-}
-
-// A table is the marks that one slice has in one shard. In memory it is open-addressed, which takes half
-// the room of a map and one cache miss. Once spilled, only a bloom filter of it stays.
+// A table is the marks that one slice has in one shard. They lie in the order in which they came, and never
+// move. A new id, which most are, touches only their index, which is small enough for the processor's cache.
+// Once spilled, only a bloom filter of the table stays.
 type table struct {
+	// index is open-addressed, and its length is a power of two. An entry's bits below that length are 1 + the
+	// place of a mark, and the others are of its tag.
+	index  []uint32
+	chunks []*[chunkMarks]mark
+	count  uint32
 	slice  *slice
-	slots  []mark
-	count  int
 	filter bloom.Filter
 }
 
-func (t *table) bytes() int { return len(t.slots) * markSize }
+const chunkMarks = 32
 
-// slot returns the slot that holds the id, or else the empty one where it would go.
-func (t *table) slot(id ID) *mark {
-	for at := id.place(len(t.slots)); ; {
-		if slot := &t.slots[at]; slot.expires == 0 || slot.id == id {
-			return slot
+func (t *table) bytes() int { return 4*len(t.index) + len(t.chunks)*chunkMarks*markSize }
+
+func (t *table) at(place uint32) *mark { return &t.chunks[place/chunkMarks][place%chunkMarks] }
+
+func (t *table) marks(yield func(*mark) bool) {
+	for place := range t.count {
+		if !yield(t.at(place)) {
+			return
 		}
-		if at++; at == len(t.slots) {
-			at = 0
+	}
+}
+
+// find returns the id's mark; or else nil, and the empty entry where it would be listed.
+func (t *table) find(id ID) (*mark, *uint32) {
+	mask := uint32(len(t.index) - 1)
+	for at := id.place(); ; at++ {
+		entry := &t.index[at&mask]
+		if *entry == 0 {
+			return nil, entry
+		}
+		if *entry^id.tag() <= mask {
+			if m := t.at(*entry&mask - 1); m.id == id {
+				return m, nil
+			}
 		}
 	}
 }
 
 // put adds a mark, and returns by how many bytes the table grew.
 func (t *table) put(m mark) (grown int) {
-	if 4*t.count >= 3*len(t.slots) {
-		old := t.slots
-		t.slots = make([]mark, max(4, 2*len(old)))
-		for _, moved := range old {
-			if moved.expires != 0 {
-				*t.slot(moved.id) = moved
-			}
-		}
-		grown = (len(t.slots) - len(old)) * markSize
+	before := t.bytes()
+	if 4*int(t.count) >= 3*len(t.index) {
+		t.growIndex()
 	}
-	slot := t.slot(m.id)
-	if slot.expires == 0 {
+	if known, empty := t.find(m.id); known != nil {
+		known.expires = max(known.expires, m.expires)
+	} else {
+		if t.count%chunkMarks == 0 {
+			t.chunks = append(t.chunks, new([chunkMarks]mark))
+		}
+		*t.at(t.count), *empty = m, t.entry(m.id, t.count)
 		t.count++
 	}
-	slot.id, slot.expires = m.id, max(slot.expires, m.expires)
-	return grown
+	return t.bytes() - before
+}
+
+func (t *table) entry(id ID, place uint32) uint32 {
+	return id.tag()&^uint32(len(t.index)-1) | (place + 1)
+}
+
+func (t *table) growIndex() {
+	t.index = make([]uint32, max(16, 2*len(t.index)))
+	clear(t.index) // a fresh page that is read before it is written faults twice
+	for place := range t.count {
+		id := t.at(place).id
+		_, empty := t.find(id)
+		*empty = t.entry(id, place)
+	}
 }
 
 func (t *table) newFilter() bloom.Filter {
-	filter := bloom.New(t.count)
-	for _, m := range t.slots {
-		if m.expires != 0 {
-			filter.Add(m.id)
-		}
+	filter := bloom.New(int(t.count))
+	for m := range t.marks {
+		filter.Add(m.id)
 	}
 	return filter
 }

@@ -38,13 +38,12 @@ type Window struct {
 	spilling *slice
 }
 
-// A shard's lock and newest table share a cache line, as lanes on different cores take turns at both.
+// A shard's lock and what changes of its newest table are side by side, as lanes on different cores take turns at both.
 type shard struct {
 	mu     sync.Mutex
 	claims *Claim
 	newest table
 	older  []table
-	_      [24]byte
 }
 
 // A slice holds marks that expire no later than its end.
@@ -97,8 +96,9 @@ func (w *Window) Claim(claim *Claim, now time.Time) (Finding, error) {
 
 func (w *Window) holds(t *table, id ID, now int64) (bool, error) {
 	switch {
-	case t.slots != nil:
-		return t.slot(id).expires > now, nil
+	case t.index != nil:
+		m, _ := t.find(id)
+		return m != nil && m.expires > now, nil
 	case t.filter != nil && t.filter.MayHave(id):
 		expires, err := w.readSpilled(t.slice, id)
 		return expires > now, err
