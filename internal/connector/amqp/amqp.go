@@ -32,8 +32,9 @@ func checkLength(what, text string) error {
 
 type sourceSettings struct {
 	topology
-	Prefetch int  `toml:"prefetch" default:"2000" doc:"How many messages may be unacknowledged, parked ones included. At most 32768."`
-	Reply    bool `toml:"reply" doc:"Answer each message that has a reply_to, under its correlation_id. The route then needs no sink."`
+	broker.Ownership
+	broker.Replying
+	Prefetch int `toml:"prefetch" default:"2000" doc:"How many messages may be unacknowledged, parked ones included. At most 32768."`
 }
 
 // Validate checks the rules that span keys.
@@ -46,7 +47,7 @@ func (s *sourceSettings) Validate() (err error) {
 	case s.Exchange != "" && !s.Create:
 		err = errors.New("a source names an exchange only to have its queue bound to it, which needs create = true")
 	}
-	return errors.Join(s.validate(), err)
+	return errors.Join(s.validate(), s.CheckReplying(), err)
 }
 
 func (s *sourceSettings) String() string { return s.describe("queue " + s.Queue) }
@@ -58,7 +59,7 @@ func (s *sourceSettings) Traits() connector.Traits {
 // FedBy knows only the bindings that the two tables make.
 func (s *sourceSettings) FedBy(settings connector.SinkSettings) bool {
 	sink, ok := settings.(*sinkSettings)
-	if !ok || !s.sharesWith(&sink.server) {
+	if !ok || !broker.SameCluster(s.addresses(), sink.addresses()) {
 		return false
 	}
 	key := sink.routingKey().Pattern()
@@ -78,7 +79,7 @@ func (s *sourceSettings) FedBy(settings connector.SinkSettings) bool {
 
 type sinkSettings struct {
 	topology
-	broker.Window
+	broker.Pace
 	RoutingKey broker.Template `toml:"routing_key" doc:"By default the queue's name. A word such as {body.region} comes from the message, and a last one such as {header.to...} may hold dots."`
 	ReplyTo    string          `toml:"reply_to" doc:"The queue to which whoever takes the messages is to reply."`
 }

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -126,6 +127,17 @@ func (f *fixture) expect(queue string, texts ...string) (messages []amqp.Deliver
 		}
 	}
 	return messages
+}
+
+// next waits for a consumer's next message.
+func (f *fixture) next(messages <-chan amqp.Delivery) (m amqp.Delivery) {
+	f.Helper()
+	select {
+	case m = <-messages:
+	case <-time.After(time.Minute):
+		f.Fatal("no message came")
+	}
+	return m
 }
 
 func (f *fixture) inspect(queue string) (amqp.Queue, error) {

@@ -18,8 +18,8 @@ type decoder struct {
 	names []string
 }
 
-func (d *decoder) decode(batch *connector.Batch, queue string, m *amqp.Delivery) {
-	d.Begin(batch, m.Body)
+func (d *decoder) decode(batch *connector.Batch, queue string, m *amqp.Delivery) *connector.Input {
+	input := d.Begin(batch, m.Body)
 	d.Field(plugs.KindSource, queue)
 	d.Attribute("broker.routing_key", m.RoutingKey)
 	d.Attribute("broker.exchange", m.Exchange)
@@ -52,6 +52,13 @@ func (d *decoder) decode(batch *connector.Batch, queue string, m *amqp.Delivery)
 	d.Field(plugs.KindCreatedBy, m.AppId)
 	d.Field(plugs.KindUserID, m.UserId)
 	d.End()
+	return input
+}
+
+// hasID counts the header in which an id travels that is too long for the property.
+func hasID(m *amqp.Delivery) bool {
+	header, _ := m.Headers[plugs.KindMessageID.FieldName()].(string)
+	return m.MessageId != "" || header != ""
 }
 
 // isSent reports whether a label is a header that goes on. CC and BCC would have the broker route the message

@@ -69,10 +69,6 @@ func (s *server) describe(what string) string {
 	return "amqp " + strings.TrimSuffix(s.addresses()[0], "/") + " " + what
 }
 
-func (s *server) sharesWith(other *server) bool {
-	return slices.ContainsFunc(s.addresses(), func(address string) bool { return slices.Contains(other.addresses(), address) })
-}
-
 // A connection is not made again by the library, after which an old delivery tag would mean another message.
 type connection struct {
 	*broker.Link

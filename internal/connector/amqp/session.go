@@ -51,6 +51,10 @@ func (s *source) openSession(link *broker.Link) (*session, error) {
 	if err := s.checkConsumers(scout, 0); err != nil {
 		return nil, err
 	}
+	// Before any message is taken, as a quorum queue drops one that has been put back too often.
+	if err := s.claim(scout); err != nil {
+		return nil, err
+	}
 	opened := &session{open: map[uint64]*delivery{}, firstOpen: 1}
 	opened.taking, opened.stopTaking = context.WithCancel(link)
 	messages, err := s.consume(link, opened)

@@ -2,7 +2,6 @@ package amqp
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -23,8 +22,8 @@ func (s *sinkSettings) Open(env connector.Env) (connector.Sink, error) {
 		_, err := s.keyOf(message)
 		return errors.Join(err, checkHeaders(message))
 	}
-	return broker.NewSink(env, s.String(), s.Window, admit, func(ctx context.Context) (broker.Publisher, error) {
-		return broker.Establish(ctx, func(link *broker.Link) (*publisher, error) { return s.openPublisher(link, env) })
+	return broker.NewSink(env, s.String(), s.Pace, admit, func(link *broker.Link) (broker.Publisher, error) {
+		return s.openPublisher(link, env)
 	}), nil
 }
 
@@ -62,7 +61,7 @@ func (s *sinkSettings) openPublisher(link *broker.Link, env connector.Env) (*pub
 		return nil, err
 	}
 	// With room for a whole window, as the library drops a return that it cannot hand over.
-	p.returns = p.channel.NotifyReturn(make(chan amqp.Return, s.InFlight))
+	p.returns = p.channel.NotifyReturn(make(chan amqp.Return, broker.WindowCount))
 	c.watch(p.channel, s.blame)
 	go logBlocks(c.client.NotifyBlocked(make(chan amqp.Blocking, 1)), env.Logger.With("sink", s.String()))
 	return p, p.channel.Confirm(false)

@@ -58,17 +58,13 @@ func TestRoutingKeyFromTheMessage(t *testing.T) {
 	}
 }
 
-func TestFullQueueIsRetriedInOrder(t *testing.T) {
+func TestSmallMessageStaysBehindALargeOneThatIsDeclined(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, "in")
-	f.declare("out", amqp.Table{"x-max-length": 2, "x-overflow": "reject-publish"})
-	var bodies []string
-	for i := range 20 {
-		bodies = append(bodies, fmt.Sprintf("<%d>", i))
-		f.publish(text(bodies[i]))
-	}
-	f.start(fromQueue + toQueue).AwaitLog("may be full")
-	f.expect("out", bodies...)
+	f := newFixture(t)
+	f.declare("out", amqp.Table{"x-max-length-bytes": 3000, "x-overflow": "reject-publish"})
+	lines := []string{strings.Repeat("first", 400), strings.Repeat("large", 400), "small"}
+	f.start("[route.r]\nfrom = " + connectortest.FromLines(t, lines...) + "\n" + toQueue).AwaitLog("may be full")
+	f.expect("out", lines...)
 }
 
 func TestMessageTooLargeForTheBrokerIsADeadLetter(t *testing.T) {
@@ -111,7 +107,7 @@ to = { type = "stdout" }
 func TestMistakesAtTheBroker(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	const fromFile = "[route.r]\nfrom = { type = \"file\", path = \"exchange.toml\", format = \"lines\" }\n"
+	fromFile := "[route.r]\nfrom = " + connectortest.FromLines(t, "hello") + "\n"
 	for file, says := range map[string]string{
 		fromQueue + toQueue: "there is no queue NAME.in",
 		fromFile + toQueue:  "there is no queue NAME.out",
@@ -131,6 +127,7 @@ func TestMistakesInTheFile(t *testing.T) {
 		{`queue = "q", exchange = "x", exchange_type = "fanout", create = true`, `exchange = "x"`, "cycle"},
 		{`queue = "q", exchange = "x"`, `queue = "r"`, "needs create"},
 		{`queue = "q", prefetch = 40000`, `queue = "r"`, "limit of 32768"},
+		{`queue = "q", reply_prefixes = "a"`, `queue = "r"`, "needs reply = true"},
 		{`queue = "q", tls = {}`, `queue = "r"`, "amqps://"},
 		{`queue = "q"`, `create = true`, "needs a queue or an exchange"},
 		{`queue = "q"`, `queue = "r", routing_key = "k"`, "no exchange"},

@@ -3,6 +3,7 @@ package amqp
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -27,7 +28,8 @@ type source struct {
 	arrived  *broker.Mailbox[*delivery]
 	settled  *broker.Mailbox[*delivery]
 	stopAcks func()
-	hasHeld  bool // this data folder has had the queue
+	folder   string
+	hasHeld  bool // the folder has had the queue's state
 
 	mu      sync.Mutex
 	session *session // the latest
@@ -64,28 +66,21 @@ func (s *sourceSettings) Open(env connector.Env) (connector.Source, error) {
 	return opened, nil
 }
 
-func (s *source) Run(ctx context.Context, intake connector.Intake) (err error) {
-	heldKey := s.env.Space.Key([]byte("amqp held " + s.Queue))
-	if s.marks.ring == nil {
-		_, s.hasHeld, err = s.env.Space.Get(heldKey)
-		if err = errors.Join(err, s.marks.load()); err != nil {
+func (s *source) Run(ctx context.Context, intake connector.Intake) error {
+	if s.folder == "" {
+		if err := errors.Join(s.loadOwner(), s.marks.load()); err != nil {
 			return connector.Fatal(err)
 		}
 	}
-	hasWorked := s.session != nil
 	session, err := broker.Establish(ctx, s.openSession)
-	if errors.Is(err, errHeld) && !s.hasHeld && (s.env.Stateful || s.env.Dedups) {
+	if errors.Is(err, errHeld) && s.env.Stateful && !s.hasHeld && !s.TakeOver {
 		return connector.Fatal(errHeldElsewhere)
 	}
 	if err != nil {
-		return broker.Judge(err, hasWorked)
+		return broker.Judge(err, s.session != nil)
 	}
-	if !s.hasHeld {
-		var writes plugs.Writes
-		writes.Set(heldKey)
-		if s.hasHeld, err = true, s.env.Space.Apply(&writes, true); err != nil {
-			return connector.Fatal(err)
-		}
+	if err := s.recordHeld(); err != nil {
+		return connector.Fatal(err)
 	}
 	s.env.Logger.Info("reading the queue exclusively", "source", s.String())
 	// When ctx ends the session lasts until Close, so that no other host starts on what this one is finishing.
@@ -115,7 +110,7 @@ func (s *source) take(session *session, m *amqp.Delivery, mark fingerprint) {
 	}
 	d := s.adopt(m, mark)
 	switch {
-	case d == nil && m.Redelivered && m.MessageId != "" && session.committed[mark]:
+	case d == nil && m.Redelivered && hasID(m) && session.committed[mark]:
 		d = s.newDelivery(m, mark)
 		d.settle(&connector.Result{Outcome: plugs.Duplicate})
 		s.settled.Put(d, 0)
@@ -136,11 +131,19 @@ func (s *source) take(session *session, m *amqp.Delivery, mark fingerprint) {
 }
 
 func (s *source) newDelivery(m *amqp.Delivery, mark fingerprint) *delivery {
-	d := &delivery{fingerprint: mark, hasID: m.MessageId != ""}
-	if s.Reply {
+	d := &delivery{fingerprint: mark, hasID: hasID(m)}
+	if s.Reply && m.ReplyTo != "" && s.checkReplyTo(m) == nil {
 		d.replyTo, d.correlationID = m.ReplyTo, m.CorrelationId
 	}
 	return d
+}
+
+func (s *source) checkReplyTo(m *amqp.Delivery) error {
+	const direct, namedByBroker = "amq.rabbitmq.reply-to.", "amq.gen-"
+	if m.ReplyTo == s.Queue {
+		return broker.ErrReplyToSource
+	}
+	return s.MayReplyTo(m.ReplyTo, direct, namedByBroker)
 }
 
 // adopt returns the orphan that a message is, if any. Those that are alike come again in the order in which they came.
@@ -155,10 +158,15 @@ func (s *source) adopt(m *amqp.Delivery, mark fingerprint) *delivery {
 	return alike[0]
 }
 
-// forgetSettledOrphans drops those that have not come again in their turn, as when the queue was purged.
+// forgetSettledOrphans drops those that have not come again in their turn, as when the queue was purged. One
+// that was only overtaken, in a queue with priorities, is then known by its mark.
 func (s *source) forgetSettledOrphans() {
 	for mark, alike := range s.orphans {
-		if s.orphans[mark] = slices.DeleteFunc(alike, func(d *delivery) bool { return d.isSettled }); len(s.orphans[mark]) == 0 {
+		unsettled := slices.DeleteFunc(alike, func(d *delivery) bool { return d.isSettled })
+		if len(unsettled) < len(alike) {
+			s.session.committed[mark] = true
+		}
+		if s.orphans[mark] = unsettled; len(unsettled) == 0 {
 			delete(s.orphans, mark)
 		}
 	}
@@ -167,7 +175,10 @@ func (s *source) forgetSettledOrphans() {
 func (s *source) fill(batch *connector.Batch, deliveries []*delivery) {
 	batch.Origin, batch.WantsReplies, batch.Receipt = s.Queue, s.Reply, &receipt{s, deliveries}
 	for _, d := range deliveries {
-		s.decoder.decode(batch, s.Queue, d.message)
+		input := s.decoder.decode(batch, s.Queue, d.message)
+		if s.Reply && d.replyTo != d.message.ReplyTo {
+			input.Fault = fmt.Errorf("no reply can be sent: %w", s.checkReplyTo(d.message))
+		}
 		d.message = nil
 	}
 }

@@ -43,19 +43,28 @@ func TestMessagesThatShareAnIDBothRun(t *testing.T) {
 
 func TestLostAcknowledgementChangesStateOnce(t *testing.T) {
 	t.Parallel()
-	for name, fault := range map[string]func(*fixture, *connectortest.Host){
-		"reconnect": func(*fixture, *connectortest.Host) {},
-		"restart":   func(f *fixture, host *connectortest.Host) { host.Kill(); f.startBehindProxy("1s") },
+	inHeader := payment("", "a", 1, 2)
+	inHeader.Headers = amqp.Table{"message_id": strings.Repeat("m", 300)}
+	for name, c := range map[string]struct {
+		message  amqp.Publishing
+		restarts bool
+	}{
+		"reconnect":      {payment("m1", "a", 1, 2), false},
+		"restart":        {payment("m1", "a", 1, 2), true},
+		"id in a header": {inHeader, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t, "in", "out")
 			host, proxy := f.startBehindProxy("1s")
-			f.publish(payment("m1", "a", 1, 2), payment("m2", "b", 7, 1))
+			f.publish(c.message, payment("m2", "b", 7, 1))
 			f.expect("out", balance(7))
 			resume := proxy.Stall()
 			f.expect("out", balance(1))
-			fault(f, host)
+			if c.restarts {
+				host.Kill()
+				f.startBehindProxy("1s")
+			}
 			proxy.Cut()
 			resume()
 			f.publish(payment("m3", "a", 10, 1))
@@ -78,31 +87,6 @@ func TestParkedMessagesWithNoIDRunOnceThroughAReconnect(t *testing.T) {
 	}
 	f.declare("dead", nil) // a round trip, by which the broker would have put back what was not acknowledged
 	f.awaitReady("in", 0)
-}
-
-func TestSecondHost(t *testing.T) {
-	t.Parallel()
-	for _, queueType := range []string{"classic", "quorum"} {
-		t.Run(queueType, func(t *testing.T) {
-			f := newFixture(t, "out")
-			from := "[route.r]\nfrom = { SERVER, queue = \"NAME.in\", create = true, queue_type = \"" + queueType + "\" }\n"
-			first := f.start(from + toQueue)
-			first.AwaitLog("exclusively")
-			connectortest.Refuses(t, f.expand(from+toQueue+stages), 1, "held exclusively", "consistent-hash")
-
-			f.dir = t.TempDir()
-			standby := f.start(from + toQueue)
-			standby.AwaitLog("waiting for that one")
-			f.publish(text("one"))
-			f.expect("out", "one")
-			first.Stop()
-			f.publish(text("two"))
-			f.expect("out", "two")
-			if counts := standby.Stop(); counts["read"] != 1 {
-				t.Errorf("the second host has the counts %v", counts)
-			}
-		})
-	}
 }
 
 func TestDeletedQueuesAreCreatedAgain(t *testing.T) {
@@ -148,16 +132,41 @@ func TestRequestAndReply(t *testing.T) {
 		{`{"account":"a","amount":"lots"}`, "failed", `"stage":"balance"`},
 	} {
 		f.publish(amqp.Publishing{ReplyTo: direct, CorrelationId: fmt.Sprint("c", i), Body: []byte(c.request)})
-		select {
-		case reply := <-replies:
-			if reply.CorrelationId != fmt.Sprint("c", i) || reply.Headers["Pluglane-Outcome"] != c.outcome || !strings.Contains(string(reply.Body), c.reply) {
-				t.Errorf("the reply to %s is %s, as %q with %v", c.request, reply.Body, reply.CorrelationId, reply.Headers)
-			}
-		case <-time.After(time.Minute):
-			t.Fatal("no reply came")
+		reply := f.next(replies)
+		if reply.CorrelationId != fmt.Sprint("c", i) || reply.Headers["Pluglane-Outcome"] != c.outcome || !strings.Contains(string(reply.Body), c.reply) {
+			t.Errorf("the reply to %s is %s, as %q with %v", c.request, reply.Body, reply.CorrelationId, reply.Headers)
 		}
 	}
 	f.expect("dead", "lots")
+}
+
+func TestWhereAReplyMayGo(t *testing.T) {
+	t.Parallel()
+	ask := func(f *fixture, queues ...string) {
+		for _, queue := range queues {
+			request := payment("", "a", 1, 1)
+			request.ReplyTo = f.expand(queue)
+			f.publish(request)
+		}
+	}
+	t.Run("by default only to a queue that the broker named", func(t *testing.T) {
+		f := newFixture(t, "in", "out", "dead")
+		temporary := must(f.channel.QueueDeclare("", false, true, true, false, nil)).Name
+		replies := must(f.channel.Consume(temporary, "", true, false, false, false, nil))
+		ask(f, "NAME.out", temporary)
+		f.start("[route.r]\nfrom = { SERVER, queue = \"NAME.in\", reply = true }\n" + toDead + stages)
+		f.expect("dead", "reply_prefixes")
+		if reply := f.next(replies); !strings.Contains(string(reply.Body), balance(1)) {
+			t.Errorf("the reply is %s", reply.Body)
+		}
+	})
+	t.Run("never to the source", func(t *testing.T) {
+		f := newFixture(t, "in", "out", "dead")
+		ask(f, "NAME.in", "NAME.out")
+		f.start("[route.r]\nfrom = { SERVER, queue = \"NAME.in\", reply = true, reply_prefixes = \"NAME.\" }\n" + toDead + stages)
+		f.expect("dead", "the route's own source")
+		f.expect("out", balance(1))
+	})
 }
 
 func TestTLSAndASecondNode(t *testing.T) {

@@ -67,14 +67,12 @@ func (t *topology) ensure(c *connection, pattern string) (err error) {
 	if t.Exchange == "" || !t.Create || err != nil {
 		return err
 	}
-	return explain("binding the queue "+t.Queue, c.onChannel(func(channel *amqp.Channel) (err error) {
-		for _, key := range t.bindings(pattern) {
-			if err == nil {
-				err = channel.QueueBind(t.Queue, key, t.Exchange, false, nil)
-			}
+	for _, key := range t.bindings(pattern) {
+		if err := c.onChannel(func(channel *amqp.Channel) error { return channel.QueueBind(t.Queue, key, t.Exchange, false, nil) }); err != nil {
+			return explain("binding the queue "+t.Queue, err)
 		}
-		return err
-	}))
+	}
+	return nil
 }
 
 func (t *topology) ensureOne(c *connection, sort, name string, find, declare func(*amqp.Channel) error) error {
@@ -102,13 +100,18 @@ func (t *topology) queueArguments() amqp.Table {
 }
 
 // onChannel makes calls on a channel of their own, as the broker closes the one on which a call fails.
-func (c *connection) onChannel(calls func(*amqp.Channel) error) error {
+func (c *connection) onChannel(calls ...func(*amqp.Channel) error) error {
 	channel, err := c.client.Channel()
 	if err != nil {
 		return err
 	}
 	defer channel.Close()
-	return calls(channel)
+	for _, call := range calls {
+		if err := call(channel); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func explain(doing string, err error) error {

@@ -3,6 +3,9 @@ package broker
 import (
 	"bytes"
 	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -13,8 +16,35 @@ import (
 	"github.com/pluglane/pluglane/plugs"
 )
 
-// OutcomeHeader tells a requester how its message ended.
-const OutcomeHeader = "Pluglane-Outcome"
+// Replying is the part of a source's settings that says whether it answers, and whom.
+type Replying struct {
+	Reply         bool     `toml:"reply" doc:"Answer each message that says where to. The route then needs no sink."`
+	ReplyPrefixes []string `toml:"reply_prefixes" doc:"How the names of further queues or subjects that may be sent replies start. By default only those that the broker or its clients make for replies may."`
+}
+
+// CheckReplying checks the rules that span its keys.
+func (r *Replying) CheckReplying() error {
+	if len(r.ReplyPrefixes) > 0 && !r.Reply {
+		return errors.New("reply_prefixes needs reply = true")
+	}
+	return nil
+}
+
+// MayReplyTo refuses an address that has neither one of the broker's usual prefixes nor one from the settings.
+// Whoever can send a request could otherwise write wherever the host can.
+func (r *Replying) MayReplyTo(address string, usual ...string) error {
+	starts := func(prefix string) bool { return strings.HasPrefix(address, prefix) }
+	if slices.ContainsFunc(usual, starts) || slices.ContainsFunc(r.ReplyPrefixes, starts) {
+		return nil
+	}
+	return fmt.Errorf("%.80q does not start with %s, or with one of reply_prefixes", address, strings.Join(usual, " or "))
+}
+
+// ErrReplyToSource is why a reply cannot go where the route would read it as a request.
+var ErrReplyToSource = errors.New("it would come back through the route's own source")
+
+// outcomeHeader tells a requester how its message ended.
+const outcomeHeader = "Pluglane-Outcome"
 
 // Reply returns the one message that answers a request: its output, its outputs as NDJSON, why it failed,
 // or else an empty body.
@@ -43,7 +73,7 @@ func Reply(result *connector.Result, correlationID string) *plugs.Message {
 	if correlationID != "" {
 		reply.SetField(plugs.KindCorrelationID, []byte(correlationID))
 	}
-	reply.SetHeader(OutcomeHeader, []byte(result.Outcome.String()))
+	reply.SetHeader(outcomeHeader, []byte(result.Outcome.String()))
 	return reply
 }
 
@@ -62,7 +92,7 @@ func appendValue(dst []byte, output plugs.Message) []byte {
 func Unsendable(reply *plugs.Message, reason error) *plugs.Message {
 	failure := &connector.Failure{Err: reason, Stage: "reply"}
 	substitute := Reply(&connector.Result{Failure: failure}, string(reply.Field(plugs.KindCorrelationID)))
-	outcome, _ := reply.Header(OutcomeHeader)
-	substitute.SetHeader(OutcomeHeader, outcome)
+	outcome, _ := reply.Header(outcomeHeader)
+	substitute.SetHeader(outcomeHeader, outcome)
 	return substitute
 }

@@ -3,7 +3,8 @@ package broker
 import (
 	"context"
 	"errors"
-	"time"
+	"math"
+	"slices"
 
 	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/plugs"
@@ -18,45 +19,55 @@ type Publisher interface {
 	Close()
 }
 
+// A Chainer is a Publisher whose broker can be told to take a message only right after the one before it, so
+// that a window may hold many of one key.
+type Chainer interface {
+	// PublishChain is like Publish. But only the first output can fail or be refused: any other that the broker
+	// did not take is merely left as it was.
+	PublishChain(outputs []*connector.Output) error
+}
+
 // ErrDeclined is wrapped by the error for a message that the broker may take later, as when a queue is full.
 var ErrDeclined = errors.New("the broker declined a message")
 
 // ErrPoisoned is wrapped by the error for a message that the broker will never take, when it does not say which.
 var ErrPoisoned = errors.New("the broker refused a message")
 
-// Window is the part of a sink's settings that says how much it sends ahead.
-type Window struct {
-	InFlight int `toml:"in_flight" default:"4096" doc:"How many messages may await the broker's confirmation. With 1, a broker that is full cannot take a message ahead of one that it declined."`
+// Pace is the part of a sink's settings that says how much it sends ahead.
+type Pace struct {
+	InFlightPerKey int `toml:"in_flight_per_key" default:"1" doc:"How many messages of one key may await the broker's confirmation. More is faster for a route with few keys or none, but a broker that is full can then take one ahead of another that it declined."`
 }
 
-const (
-	windowBytes = 8 << 20
-	// wariness is for how long after a declined message each key has only one in flight.
-	wariness = time.Minute
-)
+// Unpaced is for a sink that has no order to keep, or whose broker declines nothing.
+var Unpaced = Pace{math.MaxInt}
 
 type sink struct {
-	Window
 	admit     func(*plugs.Message) error
-	connect   func(context.Context) (Publisher, error)
+	connect   func(*Link) (Publisher, error)
 	durable   bool
 	cancel    context.CancelFunc
 	tried     chan struct{} // closed after the first try to connect
 	publisher Publisher
 	hasWorked bool
 
-	window   []*connector.Output
+	schedule schedule
+	reach    int // how long a chain may be: twice what got through of the last that broke
 	suspects int // how many outputs are to go alone, to find a poisoned one
-	declined time.Time
 }
 
 // NewSink returns a sink that publishes a window of outputs at a time. It connects at once, in the
 // background, so that what it creates is there, and what is wrong is said, before the first message.
-func NewSink(env connector.Env, name string, window Window, admit func(*plugs.Message) error,
-	connect func(context.Context) (Publisher, error),
+func NewSink(env connector.Env, name string, pace Pace, admit func(*plugs.Message) error,
+	connect func(*Link) (Publisher, error),
 ) connector.Sink {
 	ctx, cancel := context.WithCancel(context.Background())
-	s := &sink{Window: window, admit: admit, connect: connect, durable: env.Durable, cancel: cancel, tried: make(chan struct{})}
+	if env.Unordered {
+		pace = Unpaced
+	}
+	s := &sink{
+		admit: admit, connect: connect, durable: env.Durable, cancel: cancel, tried: make(chan struct{}),
+		schedule: schedule{perKey: pace.InFlightPerKey, counts: map[uint64]int{}}, reach: WindowCount,
+	}
 	go func() {
 		defer close(s.tried)
 		if err := s.ensure(ctx); err != nil && ctx.Err() == nil {
@@ -70,7 +81,7 @@ func (s *sink) ensure(ctx context.Context) error {
 	if s.publisher != nil {
 		return nil
 	}
-	publisher, err := s.connect(ctx)
+	publisher, err := Establish(ctx, s.connect)
 	if err == nil {
 		s.publisher, s.hasWorked = publisher, true
 	}
@@ -86,49 +97,22 @@ func (s *sink) Send(ctx context.Context, outputs []connector.Output) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	for {
-		for len(outputs) > 0 && outputs[0].Done {
-			outputs = outputs[1:]
-		}
-		if len(outputs) == 0 {
-			return nil
-		}
+	s.schedule.plan(outputs)
+	defer s.schedule.forget()
+	for !s.schedule.isDone() {
 		if err := errors.Join(ctx.Err(), s.ensure(ctx)); err != nil {
 			return err
 		}
-		if err := s.publish(ctx, s.next(outputs)); err != nil {
+		if err := s.sendWindow(ctx); err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
-// next returns the first window of the outputs that are not Done.
-func (s *sink) next(outputs []connector.Output) []*connector.Output {
-	most, bytes := s.InFlight, 0
-	if s.suspects > 0 {
-		most = 1
-	}
-	var keys map[string]bool
-	if time.Since(s.declined) < wariness {
-		keys = map[string]bool{}
-	}
-	window := s.window[:0]
-	for i := 0; i < len(outputs) && len(window) < most && bytes < windowBytes && !keys[string(outputs[i].Key)]; i++ {
-		if output := &outputs[i]; !output.Done {
-			window, bytes = append(window, output), bytes+output.Message.Size()
-			if keys != nil {
-				keys[string(output.Key)] = true
-			}
-		}
-	}
-	s.window = window
-	return window
-}
-
-func (s *sink) publish(ctx context.Context, window []*connector.Output) error {
-	defer clear(window)
+func (s *sink) sendWindow(ctx context.Context) error {
 	stop := context.AfterFunc(ctx, s.publisher.Close)
-	err := s.publisher.Publish(window)
+	window, err := s.publish()
 	if !stop() || err != nil && !errors.Is(err, ErrDeclined) {
 		s.publisher.Close()
 		s.publisher = nil
@@ -136,16 +120,38 @@ func (s *sink) publish(ctx context.Context, window []*connector.Output) error {
 	switch {
 	case err == nil:
 		s.suspects = max(0, s.suspects-1)
-	case errors.Is(err, ErrDeclined):
-		s.declined = time.Now()
-	case errors.Is(err, ErrPoisoned) && len(window) == 1:
+	case !errors.Is(err, ErrPoisoned):
+		return err
+	case len(window) == 1:
 		window[0].Done, window[0].Refusal, s.suspects = true, err, 0
-		return nil
-	case errors.Is(err, ErrPoisoned):
+	default:
 		s.suspects = len(window)
-		return nil
 	}
-	return err
+	return nil
+}
+
+// wideRound is enough messages that a round trip for them costs little.
+const wideRound = 256
+
+// publish sends the next round or, if that is narrow and the broker allows, a chain of several.
+func (s *sink) publish() (window []*connector.Output, err error) {
+	most := WindowCount
+	if s.suspects > 0 {
+		most = 1
+	}
+	window = s.schedule.round(most)
+	if chainer, ok := s.publisher.(Chainer); ok && len(window) < wideRound {
+		if chain := s.schedule.rounds(min(most, s.reach)); len(chain) > len(window) {
+			err = chainer.PublishChain(chain)
+			if broken := slices.IndexFunc(chain, func(output *connector.Output) bool { return !output.Done }); broken >= 0 {
+				s.reach = broken
+			}
+			s.reach = min(2*s.reach, WindowCount)
+			return chain, err
+		}
+	}
+	s.reach = max(s.reach, 2*len(window))
+	return window, s.publisher.Publish(window)
 }
 
 func (s *sink) Close() error {

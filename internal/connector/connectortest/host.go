@@ -74,6 +74,15 @@ func StartHost(t testing.TB, dir, file string) *Host {
 	return h
 }
 
+// FromLines returns a `from` table that reads the lines from a file, and so has them all ready at once.
+func FromLines(t testing.TB, lines ...string) string {
+	path := filepath.Join(t.TempDir(), "in.txt")
+	if err := os.WriteFile(path, []byte(strings.Join(lines, "\n")), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	return "{ type = 'file', format = 'lines', path = '" + path + "' }"
+}
+
 // Log returns what the host has written to stdout and stderr.
 func (h *Host) Log() string { return h.log.String() }
 

@@ -96,16 +96,10 @@ func (r *reader) consumerInfo(c *connection, name string) (*jetstream.ConsumerIn
 }
 
 func (r *reader) checkOwner(description string) error {
-	owner, owned := strings.CutPrefix(description, ownerPrefix)
-	switch {
-	case !owned || owner == r.owner:
-	case r.TakeOver:
-		r.env.Logger.Warn("taking over a consumer whose state is in another data folder", "source", r.String(), "consumer", r.consumer)
-	default:
-		return broker.Mistake("it is held exclusively for a host with another data folder, which has the state of its keys; " +
-			"run with that folder, name another consumer to read from the start, or set take_over = true to go on without that state")
+	if owner, owned := strings.CutPrefix(description, ownerPrefix); !owned || owner == r.folder {
+		return nil
 	}
-	return nil
+	return r.Overrule(r.env, r.String(), broker.OwnedElsewhere+", name another consumer to read from the start")
 }
 
 // wanted returns the settings with those that the host relies on. The rest stay as someone may have tuned them.
@@ -114,8 +108,8 @@ func (r *reader) wanted(config jetstream.ConsumerConfig) jetstream.ConsumerConfi
 	config.FilterSubject, config.FilterSubjects = r.Subject, nil
 	config.AckPolicy, config.MaxAckPending, config.MaxDeliver, config.BackOff = jetstream.AckExplicitPolicy, r.Prefetch, -1, nil
 	config.FlowControl, config.IdleHeartbeat, config.DeliverGroup, config.HeadersOnly = true, heartbeat, "", false
-	if r.env.Stateful || r.env.Dedups {
-		config.Description = ownerPrefix + r.owner
+	if r.env.Stateful {
+		config.Description = ownerPrefix + r.folder
 	} else if strings.HasPrefix(config.Description, ownerPrefix) {
 		config.Description = ""
 	}

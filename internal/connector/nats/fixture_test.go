@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net"
+	neturl "net/url"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -53,6 +55,24 @@ func embed(t *testing.T, options *server.Options) (url string, restart func()) {
 	start()
 	t.Cleanup(stop)
 	return fmt.Sprint("nats://127.0.0.1:", options.Port), func() { stop(); start() }
+}
+
+// embedCluster runs that many servers, and returns the URL of one.
+func embedCluster(t *testing.T, count int) (url string) {
+	var routes []*neturl.URL
+	for range count {
+		free := must(net.Listen("tcp", "127.0.0.1:0"))
+		routes = append(routes, &neturl.URL{Scheme: "nats", Host: free.Addr().String()})
+		free.Close()
+	}
+	for i, route := range routes {
+		options := &server.Options{ServerName: fmt.Sprint("node", i)}
+		if count > 1 {
+			options.Routes, options.Cluster = routes, server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: must(strconv.Atoi(route.Port()))}
+		}
+		url, _ = embed(t, options)
+	}
+	return url
 }
 
 func newFixture(t *testing.T, retention jetstream.RetentionPolicy) *fixture {

@@ -14,10 +14,9 @@ import (
 
 const (
 	contentTypeHeader = "Content-Type"
-	replyHeader       = "Reply-To" // a stream does not keep a message's reply subject
+	// Headers that start so were conditions for storing the message, and say nothing of it.
+	conditionHeaders = "Nats-Expected-"
 )
-
-var replySelector = plugs.MustSelector("header." + replyHeader)
 
 // A decoder makes inputs of messages.
 type decoder struct {
@@ -34,7 +33,7 @@ func (d *decoder) begin(batch *connector.Batch, m *nats.Msg) *connector.Input {
 	d.names = broker.SortedNames(m.Header, d.names)
 	for _, name := range d.names {
 		switch value := strings.Join(m.Header[name], ", "); {
-		case name == nats.MsgIdHdr, name == nats.ExpectedStreamHdr:
+		case name == nats.MsgIdHdr, strings.HasPrefix(name, conditionHeaders):
 		case strings.EqualFold(name, contentTypeHeader):
 			d.Field(plugs.KindContentType, value)
 		default:
@@ -100,31 +99,4 @@ func (e *encoder) encode(subject string, message *plugs.Message) *nats.Msg {
 func (e *encoder) set(name, value string) {
 	e.values = append(e.values, value)
 	e.message.Header[name] = e.values[len(e.values)-1:]
-}
-
-// A requester is whoever waits for the reply to a message.
-type requester struct{ subject, correlationID string }
-
-// requesterOf returns nobody if the subject is empty, and fails the input if it is not one to publish to.
-func requesterOf(input *connector.Input, subject string) requester {
-	if subject == "" {
-		return requester{}
-	}
-	if err := checkForeignSubject(subject); err != nil {
-		input.Fault = fmt.Errorf("no reply can be sent: %w", err)
-		return requester{}
-	}
-	return requester{subject, string(input.Message.Field(plugs.KindCorrelationID))}
-}
-
-// reply publishes a reply. Like any message of plain NATS it is lost if the connection is.
-func (c *connection) reply(subject string, reply *plugs.Message) {
-	var e encoder
-	err := checkHeaders(reply)
-	if err == nil {
-		err = c.client.PublishMsg(e.encode(subject, reply))
-	}
-	if err != nil {
-		_ = c.client.PublishMsg(e.encode(subject, broker.Unsendable(reply, err)))
-	}
 }

@@ -4,7 +4,6 @@ package nats
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/pluglane/pluglane/internal/connector"
@@ -59,11 +58,11 @@ const reservedInNames = " \t\r\n\f.*>/\\"
 
 type sourceSettings struct {
 	place
+	broker.Ownership
+	broker.Replying
 	Subject  string `toml:"subject" doc:"What to read, with wildcards if need be. By default the whole stream."`
 	Consumer string `toml:"consumer" doc:"The durable consumer, which the host creates and holds alone. By default pluglane-ROUTE. A new one starts at the first message."`
 	Prefetch int    `toml:"prefetch" default:"8192" doc:"How many messages may be unacknowledged, parked ones included."`
-	TakeOver bool   `toml:"take_over" doc:"Take a consumer whose earlier messages went to a host with another data folder, and so to other state."`
-	Reply    bool   `toml:"reply" doc:"Answer each message that has a reply subject, or in a stream the header Reply-To. The route then needs no sink."`
 	Group    string `toml:"group" doc:"With core, a queue group that shares the messages among hosts. Only for an unordered route."`
 }
 
@@ -81,7 +80,7 @@ func (s *sourceSettings) Validate() (err error) {
 	case s.Subject != "":
 		err = checkSubject(s.Subject, true)
 	}
-	return errors.Join(s.validate(), checkName("consumer", s.Consumer), checkName("group", s.Group), err)
+	return errors.Join(s.validate(), s.CheckReplying(), checkName("consumer", s.Consumer), checkName("group", s.Group), err)
 }
 
 func (s *sourceSettings) String() string { return s.describe(s.Subject) }
@@ -96,16 +95,13 @@ func (s *sourceSettings) Traits() connector.Traits {
 
 func (s *sourceSettings) FedBy(settings connector.SinkSettings) bool {
 	sink, ok := settings.(*sinkSettings)
-	if !ok || !s.sharesWith(&sink.server) || s.Stream != "" && sink.Stream != "" && s.Stream != sink.Stream {
+	if !ok || !broker.SameCluster(s.addresses(), sink.addresses()) || s.Stream != "" && sink.Stream != "" && s.Stream != sink.Stream {
 		return false
 	}
-	overlaps := func(subject string) bool {
-		return broker.Overlap(strings.Split(subject, "."), sink.Subject.Pattern(), "")
-	}
 	if s.Subject != "" {
-		return overlaps(s.Subject)
+		return overlaps(sink.pattern(), s.Subject)
 	}
-	return s.Stream == sink.Stream || slices.ContainsFunc(s.Subjects, overlaps)
+	return s.Stream == sink.Stream || overlaps(sink.pattern(), s.Subjects...)
 }
 
 func (s *sourceSettings) Open(env connector.Env) (connector.Source, error) {
@@ -120,50 +116,20 @@ func (s *sourceSettings) Open(env connector.Env) (connector.Source, error) {
 
 type sinkSettings struct {
 	place
-	broker.Window
+	broker.Pace
 	Subject   broker.Template `toml:"subject" required:"true" doc:"Where to publish. A word such as {body.region} comes from the message, and a last one such as {header.to...} may hold dots."`
 	DedupByID bool            `toml:"dedup_by_id" doc:"Send message_id alone as Nats-Msg-Id, so that the stream drops any other message with that id for a while. By default it drops only a repeat of the same message."`
 }
 
 // Validate checks the rules that span keys.
 func (s *sinkSettings) Validate() error {
-	pattern := strings.Join(s.Subject.Pattern(), ".")
 	if strings.ContainsAny(s.Subject.String(), "*>") {
 		return errors.Join(s.validate(), fmt.Errorf("subject is %q; a message cannot be published to a wildcard", s.Subject))
 	}
-	return errors.Join(s.validate(), checkSubject(pattern, true))
+	return errors.Join(s.validate(), checkSubject(s.pattern(), true))
 }
+
+// pattern matches every subject that the sink can publish to.
+func (s *sinkSettings) pattern() string { return strings.Join(s.Subject.Pattern(), ".") }
 
 func (s *sinkSettings) String() string { return s.describe(s.Subject.String()) }
-
-// longestSubject leaves room in the server's line of 4096 bytes.
-const longestSubject = 2048
-
-func checkSubject(subject string, wildcards bool) error {
-	if len(subject) > longestSubject {
-		return fmt.Errorf("the subject %.80q is longer than the limit of %d bytes", subject, longestSubject)
-	}
-	if strings.ContainsFunc(subject, func(r rune) bool { return r <= ' ' || r == 0x7f }) {
-		return fmt.Errorf("the subject %.80q holds a space or a control character", subject)
-	}
-	for rest, more := subject, true; more; {
-		var word string
-		switch word, rest, more = strings.Cut(rest, "."); {
-		case word == "":
-			return fmt.Errorf("the subject %.80q has an empty word", subject)
-		case !wildcards && (word == "*" || word == ">"):
-			return fmt.Errorf("the subject %.80q holds a wildcard", subject)
-		case word == ">" && more:
-			return fmt.Errorf("the subject %.80q goes on after >", subject)
-		}
-	}
-	return nil
-}
-
-// checkForeignSubject is for a subject that a sender chose, who must not reach the server's own API through the host.
-func checkForeignSubject(subject string) error {
-	if strings.HasPrefix(subject, "$") {
-		return fmt.Errorf("the subject %.80q is the server's own, as it starts with $", subject)
-	}
-	return checkSubject(subject, false)
-}

@@ -3,7 +3,6 @@ package nats
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
@@ -24,16 +23,16 @@ import (
 // that knows which positions are finished.
 type reader struct {
 	*sourceSettings
-	env             connector.Env
-	consumer, owner string
-	epochKey        []byte
-	decoder         decoder
-	arrived         *broker.Mailbox[*delivery]
-	settled         *broker.Mailbox[*delivery]
-	stopAcks        func()
-	session         *session // the latest
-	batches         uint64   // how many were submitted
-	recorded        uint64   // the latest batch whose epoch is stored; the committer's
+	env              connector.Env
+	consumer, folder string
+	epochKey         []byte
+	decoder          decoder
+	arrived          *broker.Mailbox[*delivery]
+	settled          *broker.Mailbox[*delivery]
+	stopAcks         func()
+	session          *session // the latest
+	batches          uint64   // how many were submitted
+	recorded         uint64   // the latest batch whose epoch is stored; the committer's
 
 	mu    sync.Mutex
 	epoch epoch
@@ -75,26 +74,10 @@ func spellInName(r rune) rune {
 	return r
 }
 
-// load reads what earlier runs have stored, and gives the data folder a name if it has none.
-func (r *reader) load() error {
-	if err := r.epoch.load(r.env.Space, r.epochKey); err != nil {
-		return err
-	}
-	key := r.env.Space.Key([]byte("nats owner"))
-	owner, found, err := r.env.Space.Get(key)
-	if err == nil && !found {
-		var writes plugs.Writes
-		owner = []byte(rand.Text())
-		writes.Set(key, owner)
-		err = r.env.Space.Apply(&writes, true)
-	}
-	r.owner = string(owner)
-	return err
-}
-
-func (r *reader) Run(ctx context.Context, intake connector.Intake) error {
-	if r.owner == "" {
-		if err := r.load(); err != nil {
+func (r *reader) Run(ctx context.Context, intake connector.Intake) (err error) {
+	if r.folder == "" {
+		r.folder, err = broker.FolderName(r.env.Space)
+		if err = errors.Join(err, r.epoch.load(r.env.Space, r.epochKey)); err != nil {
 			return connector.Fatal(err)
 		}
 	}
@@ -148,7 +131,7 @@ func (r *reader) fill(batch *connector.Batch, deliveries []*delivery) {
 		r.decoder.Number("broker.timestamp", d.stamp/1e6)
 		if r.decoder.End(); r.Reply {
 			subject, _ := input.Message.Header(replyHeader)
-			d.requester = requesterOf(input, string(subject))
+			d.requester = r.requesterOf(input, string(subject), r.session.heard...)
 			_ = input.Message.Delete(replySelector) // so that nobody downstream answers too; it cannot fail
 			input.Message.SetAttribute("broker.reply_to", subject)
 		}
@@ -212,13 +195,4 @@ func (r *reader) Close() error {
 		r.session.Close()
 	})
 	return nil
-}
-
-// unlessPublishing returns a server's complaint, but only logs one about a reply, whose subject a sender chose.
-func unlessPublishing(env connector.Env, err error) error {
-	if errors.Is(err, nats.ErrPermissionViolation) && strings.Contains(err.Error(), "Publish") && !strings.Contains(err.Error(), `"$JS.`) {
-		env.Logger.Warn("a reply was refused", "error", err)
-		return nil
-	}
-	return err
 }

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nkeys"
 
 	"github.com/pluglane/pluglane/internal/connector/broker"
 	"github.com/pluglane/pluglane/internal/connector/tlsconfig"
@@ -51,15 +53,15 @@ func (s *server) addresses() (addresses []string) {
 	return addresses
 }
 
-func (s *server) sharesWith(other *server) bool {
-	return slices.ContainsFunc(s.addresses(), func(address string) bool { return slices.Contains(other.addresses(), address) })
-}
-
 // options reads the files anew, so that a connection is made with a certificate that has been renewed.
 func (s *server) options() ([]nats.Option, error) {
 	options := []nats.Option{nats.UserInfo(s.User, s.Password), nats.Token(s.Token)}
 	if s.Creds != "" {
-		options = append(options, nats.UserCredentials(s.Creds))
+		option, err := readCreds(s.Creds)
+		if err != nil {
+			return nil, fmt.Errorf("creds: %w", err)
+		}
+		options = append(options, option)
 	}
 	if s.NKey != "" {
 		option, err := nats.NkeyOptionFromSeed(s.NKey)
@@ -73,6 +75,20 @@ func (s *server) options() ([]nats.Option, error) {
 		options = append(options, nats.Secure(config))
 	}
 	return options, err
+}
+
+// readCreds checks the file, since the library would send the server all of one that has no JWT, seed included.
+func readCreds(path string) (nats.Option, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	const jwtStart = "eyJ"                    // {" in base64
+	token, _ := nkeys.ParseDecoratedJWT(text) // it never fails
+	if _, err := nkeys.ParseDecoratedUserNKey(text); err != nil || !strings.HasPrefix(token, jwtStart) || token == string(text) {
+		return nil, fmt.Errorf("%s does not hold a user's JWT and then its seed, each between lines of dashes; a file with only a seed is given as nkey", path)
+	}
+	return nats.UserCredentialBytes(text), nil
 }
 
 // A connection is not made again by the library, which would hide what was lost in between.

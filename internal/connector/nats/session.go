@@ -16,6 +16,7 @@ type session struct {
 	*connection
 	reader   *reader
 	inbox    string
+	heard    []string      // the subjects that lead to the consumer
 	created  int64         // the time of the stream
 	ackWait  time.Duration // how long the server waits for word of a message before it sends it again
 	expected atomic.Uint64 // the number of the next delivery
@@ -25,7 +26,7 @@ type session struct {
 }
 
 func (r *reader) openSession(link *broker.Link) (*session, error) {
-	c, err := r.connect(link, r.env.Route, func(err error) error { return unlessPublishing(r.env, err) })
+	c, err := r.connect(link, r.env.Route, func(err error) error { return unlessAboutReply(r.env, err) })
 	if err != nil {
 		return nil, err
 	}
@@ -34,6 +35,9 @@ func (r *reader) openSession(link *broker.Link) (*session, error) {
 		return nil, err
 	}
 	s := &session{connection: c, reader: r, inbox: c.client.NewInbox(), created: stream.Created.UnixNano(), permit: make(chan string, 1)}
+	if s.heard = []string{r.Subject}; r.Subject == "" || stream.Config.SubjectTransform != nil {
+		s.heard = stream.Config.Subjects
+	}
 	subscription, err := c.client.Subscribe(s.inbox, s.receive)
 	if err == nil {
 		err = subscription.SetPendingLimits(-1, -1) // receive never waits, and flow control bounds the rest

@@ -1,10 +1,13 @@
 package nats_test
 
 import (
+	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -84,6 +87,80 @@ func TestStreamThatIsFullOrTakesOnlySmallMessages(t *testing.T) {
 	must(f.api.UpdateStream(f.Context(), config))
 	f.expect(out, "one", "two", "three")
 	host.AwaitLog("message size exceeds")
+}
+
+func TestSmallMessageStaysBehindALargeOneThatIsDeclined(t *testing.T) {
+	t.Parallel()
+	for name, subject := range map[string]string{"in a chain": out, "in rounds": "NAME.out.{body.to}"} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, jetstream.LimitsPolicy)
+			config := must(f.api.Stream(f.Context(), f.name+"_out")).CachedInfo().Config
+			config.MaxBytes, config.Discard = 4000, jetstream.DiscardNew
+			must(f.api.UpdateStream(f.Context(), config))
+			var lines []string
+			for _, text := range []string{strings.Repeat("first", 400), strings.Repeat("large", 400), "small"} {
+				lines = append(lines, `{"to":"good","text":"`+text+`"}`)
+			}
+			f.start("[route.r]\nfrom = " + connectortest.FromLines(t, lines...) + "\nto = { SERVER, subject = \"" + subject + "\" }").AwaitLog("declined")
+			config.MaxBytes = -1
+			must(f.api.UpdateStream(f.Context(), config))
+			f.expect(out, "first", "large", "small")
+		})
+	}
+}
+
+func TestDeclinedMessageIsNotOvertakenByWayOfARepeat(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, jetstream.LimitsPolicy)
+	config := must(f.api.Stream(f.Context(), f.name+"_out")).CachedInfo().Config
+	config.MaxBytes, config.Discard = 4000, jetstream.DiscardNew
+	must(f.api.UpdateStream(f.Context(), config))
+	first, large := `{"id":"m1","pad":"`+strings.Repeat("x", 2000)+`"}`, `{"id":"m2","pad":"`+strings.Repeat("x", 2000)+`"}`
+	f.start("[route.r]\nid = \"body.id\"\nfrom = " + connectortest.FromLines(t, first, large, first, `{"id":"m3"}`) + `
+to = { SERVER, subject = "NAME.out.good", dedup_by_id = true }`).AwaitLog("declined")
+	config.MaxBytes = -1
+	must(f.api.UpdateStream(f.Context(), config))
+	f.expect(out, "m1", "m2", "m3")
+}
+
+func TestWritersThatShareAStreamEachKeepTheirOrder(t *testing.T) {
+	t.Parallel()
+	for name, replicas := range map[string]int{"one server": 1, "three replicas": 3} {
+		t.Run(name, func(t *testing.T) {
+			f := connect(t, embedCluster(t, replicas))
+			connectortest.Eventually(t, func() error { // a cluster first elects its leader
+				ctx, cancel := context.WithTimeout(f.Context(), time.Second)
+				defer cancel()
+				_, err := f.api.CreateStream(ctx, jetstream.StreamConfig{Name: f.name + "_out", Subjects: []string{f.name + ".out.>"}, Replicas: replicas})
+				return err
+			})
+			var lines []string
+			for i := range 500 {
+				lines = append(lines, fmt.Sprintf("<%d>", i))
+			}
+			const route = "[route.%s]\nfrom = %s\nto = { SERVER, subject = \"NAME.out.%[1]s\" }\n"
+			f.start(fmt.Sprintf(route, "a", connectortest.FromLines(t, lines...)) + fmt.Sprintf(route, "b", connectortest.FromLines(t, lines...)))
+			f.expect("NAME.out.a", lines...)
+			f.expect("NAME.out.b", lines...)
+		})
+	}
+}
+
+func TestForbiddenSubjectIsADeadLetter(t *testing.T) {
+	t.Parallel()
+	forbidden := &server.Permissions{Publish: &server.SubjectPermission{Deny: []string{"*.out.secret"}}}
+	url, _ := embed(t, &server.Options{Users: []*server.User{{Username: "u", Permissions: forbidden}}, NoAuthUser: "u"})
+	for _, sink := range []string{`stream = "NAME_out"`, "core = true"} {
+		f := connect(t, url)
+		f.createStreams(jetstream.LimitsPolicy)
+		f.start("[route.r]\nfrom = " + connectortest.FromLines(t, `{"to":"secret"}`, `{"to":"good"}`) + `
+dead_letter = { SERVER, subject = "NAME.out.dead" }
+to = { SERVER, subject = "NAME.out.{body.to}", ` + sink + " }")
+		f.expect(dead, "Permissions Violation")
+		if messages, _ := f.receive(out); len(messages) == 0 {
+			t.Errorf("with %s, the other message did not arrive", sink)
+		}
+	}
 }
 
 func TestCoreSink(t *testing.T) {

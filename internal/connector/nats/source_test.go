@@ -2,16 +2,11 @@ package nats_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/nats-io/nkeys"
 
 	"github.com/pluglane/pluglane/internal/connector/connectortest"
 )
@@ -155,78 +150,4 @@ func TestBytesAheadAreBounded(t *testing.T) {
 	if info := must(f.consumer("pluglane-r")); info.NumAckPending == 0 || info.NumAckPending > count/2 {
 		t.Errorf("%d of %d messages were pushed", info.NumAckPending, count)
 	}
-}
-
-func TestRequestAndReply(t *testing.T) {
-	t.Parallel()
-	const route = "key = \"body.account\"\nhandler = \"balance\"\n"
-	check := func(t *testing.T, reply *nats.Msg, outcome, body string) {
-		t.Helper()
-		if reply.Header.Get("Pluglane-Outcome") != outcome || !strings.Contains(string(reply.Data), body) {
-			t.Errorf("the reply is %s with %v; want %s and %s", reply.Data, reply.Header, outcome, body)
-		}
-	}
-	t.Run("core", func(t *testing.T) {
-		f := newFixture(t, jetstream.LimitsPolicy)
-		host := f.start("[route.r]\nfrom = { SERVER, core = true, subject = \"NAME.ask\", reply = true }\nid = \"body.id\"\nincoming = [\"dedup\"]\n" + route)
-		var reply *nats.Msg
-		ask := func(body string) (err error) {
-			reply, err = f.client.Request(f.name+".ask", []byte(body), time.Minute)
-			return err
-		}
-		connectortest.Eventually(t, func() error { return ask(`{"id":1,"account":"a","amount":5}`) })
-		check(t, reply, "delivered", balance(5))
-		f.check(ask(`{"id":1,"account":"a","amount":5}`))
-		check(t, reply, "duplicate", "")
-		f.check(ask(`{"account":"a","amount":"lots"}`))
-		check(t, reply, "failed", `"stage":"balance"`)
-		if host.Stop(); strings.Contains(host.Log(), "dead letter") {
-			t.Error("a failure that its requester was told of became a dead letter")
-		}
-	})
-	t.Run("stream", func(t *testing.T) {
-		f := newFixture(t, jetstream.LimitsPolicy)
-		inbox := must(f.client.SubscribeSync(nats.NewInbox()))
-		f.publish("NAME.in.x", `{"account":"a","amount":1}`, "Reply-To", f.expand("$JS.API.STREAM.DELETE.NAME"))
-		f.publish("NAME.in.x", `{"account":"a","amount":5}`, "Reply-To", inbox.Subject, "correlation_id", "c1")
-		f.start("[route.r]\nfrom = { SERVER, stream = \"NAME\", reply = true }\ndead_letter = { SERVER, subject = \"NAME.out.dead\" }\n" + route)
-		reply := must(inbox.NextMsg(time.Minute))
-		if check(t, reply, "delivered", balance(5)); reply.Header.Get("correlation_id") != "c1" || reply.Header.Get("Reply-To") != "" {
-			t.Errorf("the reply has the headers %v", reply.Header)
-		}
-		f.expect("NAME.out.dead", "is the server's own")
-	})
-}
-
-func TestLogin(t *testing.T) {
-	t.Parallel()
-	config, table := connectortest.MutualTLS(t)
-	seed, key := newNKey(t)
-	for name, c := range map[string]struct {
-		server       *server.Options
-		right, wrong string
-	}{
-		"password": {&server.Options{Username: "u", Password: "p@ss/"}, `user = "u", password = "p@ss/"`, `user = "u", password = "hunter2"`},
-		"token":    {&server.Options{Authorization: "t"}, `token = "t"`, `token = "hunter2"`},
-		"nkey":     {&server.Options{Nkeys: []*server.NkeyUser{{Nkey: key}}}, "nkey = '" + seed + "'", `token = "hunter2"`},
-		"tls":      {&server.Options{TLSConfig: config, TLSVerify: true, TLSTimeout: 30}, "tls = " + table, ""},
-	} {
-		t.Run(name, func(t *testing.T) {
-			c.server.AuthTimeout = 30
-			url, _ := embed(t, c.server)
-			file := "[route.r]\nfrom = { type = \"nats\", url = %q, stream = \"S\", subject = \"in\", create = true, %s }\nto = { type = \"stdout\" }"
-			connectortest.StartHost(t, t.TempDir(), fmt.Sprintf(file, url, c.right)).AwaitLog("exclusively")
-			if c.wrong != "" {
-				connectortest.Refuses(t, fmt.Sprintf(file, url, c.wrong), 1, "check user and password")
-			}
-		})
-	}
-}
-
-func newNKey(t *testing.T) (seedFile, public string) {
-	pair, seedFile := must(nkeys.CreateUser()), filepath.Join(t.TempDir(), "seed")
-	if err := os.WriteFile(seedFile, must(pair.Seed()), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return seedFile, must(pair.PublicKey())
 }

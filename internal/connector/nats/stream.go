@@ -48,10 +48,7 @@ func (p *place) findStream(c *connection, subject string) (*jetstream.StreamInfo
 	// One that copies or transforms messages holds subjects that it does not list.
 	config := &stream.CachedInfo().Config
 	holdsOthers := config.Mirror != nil || len(config.Sources) > 0 || config.SubjectTransform != nil
-	holds := func(held string) bool {
-		return broker.Overlap(strings.Split(held, "."), strings.Split(subject, "."), "")
-	}
-	if subject != "" && !holdsOthers && !slices.ContainsFunc(config.Subjects, holds) {
+	if subject != "" && !holdsOthers && !overlaps(subject, config.Subjects...) {
 		return nil, broker.Mistake("the stream %s holds %s, but not %s", p.Stream, strings.Join(config.Subjects, " and "), subject)
 	}
 	return stream.CachedInfo(), nil
@@ -66,13 +63,6 @@ func union(subjects, added []string) []string {
 		}
 	}
 	return subjects
-}
-
-func covers(wide, narrow string) bool {
-	wideWord, wideRest, wideGoesOn := strings.Cut(wide, ".")
-	word, rest, goesOn := strings.Cut(narrow, ".")
-	return wideWord == ">" || (wideWord == word || wideWord == "*" && word != ">") &&
-		wideGoesOn == goesOn && (!goesOn || covers(wideRest, rest))
 }
 
 func explainAPI(c *connection, what string, err error) error {

@@ -18,12 +18,12 @@ type subscriber struct {
 	env         connector.Env
 	decoder     decoder
 	arrived     *broker.Mailbox[*nats.Msg]
-	replies     *broker.Mailbox[answer]
+	replies     *broker.Mailbox[pendingReply]
 	stopReplies func()
 	connection  atomic.Pointer[connection]
 }
 
-type answer struct {
+type pendingReply struct {
 	subject string
 	reply   *plugs.Message
 }
@@ -32,11 +32,11 @@ func openSubscriber(settings *sourceSettings, env connector.Env) (connector.Sour
 	if settings.Group != "" && (!env.Unordered || env.Dedups) {
 		return nil, errors.New("a group would split a key's order and state among hosts; it needs a route with unordered = true and no dedup")
 	}
-	s := &subscriber{sourceSettings: settings, env: env, arrived: broker.NewMailbox[*nats.Msg](), replies: broker.NewMailbox[answer]()}
+	s := &subscriber{sourceSettings: settings, env: env, arrived: broker.NewMailbox[*nats.Msg](), replies: broker.NewMailbox[pendingReply]()}
 	s.decoder.Limits = env.Limits
-	s.stopReplies = s.replies.Serve(func(answers []answer) {
-		for _, a := range answers {
-			s.connection.Load().reply(a.subject, a.reply)
+	s.stopReplies = s.replies.Serve(func(replies []pendingReply) {
+		for _, r := range replies {
+			s.connection.Load().reply(r.subject, r.reply)
 		}
 	})
 	return s, nil
@@ -81,7 +81,7 @@ func (s *subscriber) judge(err error) error {
 		s.env.Logger.Error("messages are being lost, as plain NATS sends them faster than the route takes them; use a stream", "source", s.String())
 		return nil
 	}
-	return unlessPublishing(s.env, err)
+	return unlessAboutReply(s.env, err)
 }
 
 func (s *subscriber) fill(batch *connector.Batch, messages []*nats.Msg) {
@@ -90,7 +90,7 @@ func (s *subscriber) fill(batch *connector.Batch, messages []*nats.Msg) {
 		input := s.decoder.begin(batch, m)
 		s.decoder.Attribute("broker.reply_to", m.Reply)
 		if s.decoder.End(); s.Reply {
-			receipt.requesters = append(receipt.requesters, requesterOf(input, m.Reply))
+			receipt.requesters = append(receipt.requesters, s.requesterOf(input, m.Reply, s.Subject))
 		}
 	}
 	if batch.Origin = s.Subject; s.Reply {
@@ -99,16 +99,21 @@ func (s *subscriber) fill(batch *connector.Batch, messages []*nats.Msg) {
 }
 
 func (s *subscriber) Close() error {
-	s.stopReplies()
-	if c := s.connection.Load(); c != nil {
-		c.Close()
+	c := s.connection.Load()
+	if c == nil {
+		s.stopReplies()
+		return nil
 	}
+	c.CloseAfter(func() {
+		s.stopReplies()
+		c.Close()
+	})
 	return nil
 }
 
 // requests are the receipt of a batch.
 type requests struct {
-	replies    *broker.Mailbox[answer]
+	replies    *broker.Mailbox[pendingReply]
 	requesters []requester
 }
 
@@ -118,6 +123,6 @@ func (r *requests) Record(input int, _ *connector.Result, _ *plugs.Writes) bool 
 
 func (r *requests) Settle(input int, result *connector.Result) {
 	if to := r.requesters[input]; to.subject != "" {
-		r.replies.Put(answer{to.subject, broker.Reply(result, to.correlationID)}, 0)
+		r.replies.Put(pendingReply{to.subject, broker.Reply(result, to.correlationID)}, 0)
 	}
 }

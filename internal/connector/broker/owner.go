@@ -1,0 +1,41 @@
+package broker
+
+import (
+	"crypto/rand"
+
+	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/plugs"
+)
+
+// The state of a source's keys is in one data folder, and a host with another would start them from nothing.
+// So a stateful route leaves its folder's name on the broker, where every other host finds it.
+
+// Ownership is the part of a source's settings that says whether to heed that name.
+type Ownership struct {
+	TakeOver bool `toml:"take_over" doc:"Read even though earlier messages went to a host with another data folder, and so to other state. Set it for one start."`
+}
+
+// FolderName returns the name of a source's data folder, which gets one if it has none.
+func FolderName(space plugs.Space) (string, error) {
+	key := space.Key([]byte("folder name"))
+	name, found, err := space.Get(key)
+	if err == nil && !found {
+		var writes plugs.Writes
+		name = []byte(rand.Text())
+		writes.Set(key, name)
+		err = space.Apply(&writes, true)
+	}
+	return string(name), err
+}
+
+// OwnedElsewhere is the doubt about a source that bears the name of another folder.
+const OwnedElsewhere = "it is held exclusively for a host with another data folder, which has the state of its keys; run with that folder"
+
+// Overrule returns a doubt about where a source's state is as a Mistake, unless the host is to take over.
+func (o Ownership) Overrule(env connector.Env, source, doubt string) error {
+	if !o.TakeOver {
+		return Mistake("%s, or set take_over = true to go on with this folder's state alone", doubt)
+	}
+	env.Logger.Warn("taking over a source, without any state that is in another data folder; take_over can now be left out", "source", source)
+	return nil
+}
