@@ -2,15 +2,12 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/pluglane/pluglane/internal/config"
 	"github.com/pluglane/pluglane/internal/engine"
 	"github.com/pluglane/pluglane/plugs"
-	"github.com/pluglane/pluglane/plugs/builtin"
 )
 
 // conclude writes the summary, and returns the error that decides the exit status.
@@ -18,13 +15,10 @@ func (r *runner) conclude(failure error, signalled bool, took time.Duration) err
 	statuses := r.host.Status()
 	sum := total(statuses)
 	file := r.host.Plan().File
-	if signalled && file.Finite() {
-		r.options.Logger.Warn("stopped by a signal, so the input may not have been read to its end")
+	if file.Finite() {
+		r.warnOfSurprises(statuses, signalled, took)
 	}
 	for _, s := range statuses {
-		if file.Finite() && s.Counts.Read > 0 {
-			r.warnOfUnusedSelectors(s.Route)
-		}
 		switch {
 		case r.quiet:
 		case file.Host.LogFormat == "json":
@@ -44,16 +38,6 @@ func (r *runner) conclude(failure error, signalled bool, took time.Duration) err
 		return fault{errReported}
 	}
 	return nil
-}
-
-func (r *runner) warnOfUnusedSelectors(route *config.Route) {
-	for _, stage := range slices.Concat(route.Preparation, route.Stages) {
-		if seeker, ok := stage.Builtin.(builtin.Seeker); ok {
-			for _, selector := range seeker.NeverFound() {
-				r.options.Logger.Warn("no message had this part; is it misspelt?", "route", route.Name, "stage", stage.Name, "select", selector.String())
-			}
-		}
-	}
 }
 
 func total(statuses []engine.RouteStatus) (sum engine.Counts) {

@@ -40,7 +40,7 @@ func (p *program) keyOf(message *plugs.Message) ([]byte, error) {
 		case len(part) == 0 && p.DefaultKey != "":
 			return p.defaultKey, nil
 		case len(part) == 0:
-			return nil, fmt.Errorf("the message has no key: %s is missing, empty or null, and the route has no default_key", selector)
+			return nil, noKey(message, selector)
 		case len(key)+len(part) > int(p.limits.KeySize):
 			return nil, fmt.Errorf("the key is longer than the limit of %s (limits.key_size)", p.limits.KeySize)
 		case len(p.Key) == 1:
@@ -57,4 +57,16 @@ func (p *program) keyOf(message *plugs.Message) ([]byte, error) {
 		}
 	}
 	return key, nil
+}
+
+func noKey(message *plugs.Message, selector plugs.Selector) error {
+	advice := "and the route has no default_key"
+	has := func(member string) bool {
+		_, found, _ := message.Get(plugs.MustSelector(member))
+		return found
+	}
+	if has("json.fields") && has("json.body") {
+		advice = "as the body is an envelope; put unwrap in prepare"
+	}
+	return fmt.Errorf("the message has no key: %s is missing, empty or null, %s", selector, advice)
 }

@@ -87,7 +87,7 @@ func (g *group) keep(letter *layout.Letter) {
 		return
 	}
 	g.writes.Set(g.route.space.Rows(layout.Dead).Key([]byte(letter.ID)), letter.Record())
-	g.route.logger.Warn("dead letter", "id", letter.ID, "stage", letter.Stage, "error", letter.Error)
+	g.route.logger.Warn("dead letter", "id", letter.ID, "stage", letter.Stage, "attempts", letter.Attempts, "error", letter.Error)
 }
 
 // refused makes the dead letter for committed output that a sink will never take.
