@@ -132,8 +132,10 @@ func TestRemovalOnlyWarns(t *testing.T) {
 	f.edit("module.balance", "module.other", `["trouble"]`, `["other"]`)
 	_, stderr = f.host(2, "run")
 	f.offered(stderr, "is not wanted")
-	_, stderr = f.host(0, "run", "--quiet")
-	f.equal(stderr+f.ok("state", "list"), "")
+	if _, stderr = f.host(0, "run"); strings.Contains(stderr, "state delete pay balance") {
+		t.Errorf("it still warns: %s", stderr)
+	}
+	f.equal(f.ok("state", "list"), "")
 }
 
 func TestReloadRefusesARename(t *testing.T) {

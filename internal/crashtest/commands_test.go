@@ -4,32 +4,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/pluglane/pluglane/internal/testenv"
 )
-
-// serve starts a host that follows its input, and returns once commands reach it.
-func (f folder) serve() *process {
-	f.edit("follow = false", "follow = true")
-	p := f.start("run")
-	f.await("the socket", func() bool { return len(f.sockets()) > 0 || p.hasEnded() })
-	return p
-}
-
-func (f folder) sockets() []string {
-	return must(filepath.Glob(f.path("*/store/host.sock")))
-}
-
-func (f folder) stop(p *process) {
-	if f.Helper(); p.signal(syscall.SIGTERM) != 0 {
-		f.Fatal(p.stderr.String())
-	}
-	f.edit("follow = true", "follow = false")
-}
 
 // eitherWay runs a test on a stopped host and on a running one. catchUp returns once the output has that many lines.
 func eitherWay(t *testing.T, test func(f folder, catchUp func(lines int))) {

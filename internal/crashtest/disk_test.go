@@ -3,12 +3,12 @@ package crashtest
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"log/slog"
 	"math/rand/v2"
 	"os"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -115,20 +115,37 @@ func (m *machine) finish() result {
 // losePower keeps what was synced and a random part of the rest, of the store and of the output.
 func (m *machine) losePower(random *rand.Rand) {
 	m.disk = m.disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50 * random.IntN(3), RNG: rand.New(rand.NewPCG(random.Uint64(), 0))})
-	// A sink's stored mark is the last size of its file that is known to have been synced.
-	data := must(store.OpenOn(m.disk.CrashClone(vfs.CrashCloneCfg{}), "store"))
-	defer data.Close()
-	var synced int64
-	for route, sink := range map[string]string{"regions": "to", "payments": "destination.fired"} {
-		marks := layout.RouteIn(data, route).Rows(layout.SinkMark)
-		mark, found, err := marks.Get(marks.Key([]byte(sink)))
-		if m.check(err); found {
-			synced = max(synced, must(strconv.ParseInt(strings.Fields(string(mark))[0], 10, 64)))
-		}
-	}
-	if size := m.outputSize(); size > synced {
+	if size, synced := m.outputSize(), m.syncedSize(); size > synced {
 		m.check(os.Truncate(m.path("out.jsonl"), synced+random.Int64N(size-synced+1)))
 	}
+}
+
+// syncedSize returns how much of the output is sure to be synced: all but the last claim, if that is still open.
+func (m *machine) syncedSize() int64 {
+	data := must(store.OpenOn(m.disk.CrashClone(vfs.CrashCloneCfg{}), "store"))
+	defer data.Close()
+	last, open := int64(0), false
+	for name, sink := range map[string]string{"regions": "to", "payments": "destination.fired"} {
+		route := layout.RouteIn(data, name)
+		mark, found, err := data.Get(route.Rows(layout.SinkMark).Key([]byte(sink)))
+		if m.check(err); !found {
+			continue
+		}
+		var claim struct {
+			First, End int
+			Before     struct{ Size int64 }
+		}
+		m.check(json.Unmarshal(mark[8:], &claim))
+		_, waiting, err := data.Get(route.Of(layout.Outbox, sink).Key(mark[:8]))
+		m.check(err)
+		if waiting = waiting && claim.End > claim.First; claim.Before.Size > last || claim.Before.Size == last && waiting {
+			last, open = claim.Before.Size, waiting
+		}
+	}
+	if open {
+		return last
+	}
+	return m.outputSize()
 }
 
 func TestDiskFaultsChangeNothing(t *testing.T) {

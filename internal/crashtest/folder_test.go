@@ -122,6 +122,15 @@ func (p *process) status() int {
 	return p.ProcessState.ExitCode()
 }
 
+func (p *process) hasEnded() bool {
+	select {
+	case <-p.ended:
+		return true
+	default:
+		return false
+	}
+}
+
 func (p *process) signal(signal os.Signal) int {
 	_ = p.Process.Signal(signal) // it may have ended
 	return p.status()

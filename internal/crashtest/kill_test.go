@@ -30,6 +30,17 @@ func (f folder) outputSize() int64 {
 	return info.Size()
 }
 
+func (f folder) killOnceOutputFlows(delay time.Duration) *process {
+	before := f.outputSize()
+	p := f.start("run", "--quiet")
+	for f.outputSize() == before && !p.hasEnded() {
+		time.Sleep(200 * time.Microsecond)
+	}
+	time.Sleep(delay)
+	p.signal(syscall.SIGKILL)
+	return p
+}
+
 func TestKillsChangeNothing(t *testing.T) {
 	random := rand.New(rand.NewPCG(*seed, 0))
 	kills, midway, rounds := 0, 0, 0
@@ -43,18 +54,16 @@ func TestKillsChangeNothing(t *testing.T) {
 		f := newFolder(t).with(input)
 		for running := true; running && needsMore(kills, midway); {
 			f.setLanes(1 + random.IntN(8))
-			began, before := time.Now(), f.outputSize()
+			before := f.outputSize()
 			// Most kills come while output is flowing, however slow the machine. The others hit the start,
 			// which recovers from the kill before.
-			delay, flowing := time.Duration(random.Int64N(int64(15*time.Millisecond))), random.IntN(4) > 0
-			if !flowing {
-				delay *= 4
+			var p *process
+			if delay := time.Duration(random.Int64N(int64(15 * time.Millisecond))); random.IntN(4) > 0 {
+				p = f.killOnceOutputFlows(delay)
+			} else {
+				p = f.start("run", "--quiet")
+				time.Sleep(4 * delay)
 			}
-			p := f.start("run", "--quiet")
-			for flowing && f.outputSize() == before && !p.hasEnded() && time.Since(began) < patience {
-				time.Sleep(200 * time.Microsecond)
-			}
-			time.Sleep(delay)
 			if running = p.signal(syscall.SIGKILL) < 0; running {
 				if kills++; f.outputSize() > before && f.outputSize() < calm.outputSize() {
 					midway++
@@ -69,57 +78,36 @@ func TestKillsChangeNothing(t *testing.T) {
 	}
 }
 
-func (p *process) hasEnded() bool {
-	select {
-	case <-p.ended:
-		return true
-	default:
-		return false
+func TestRoutesThatShareAFileWriteEqualLinesOnceEach(t *testing.T) {
+	const lines, route = 100_000, "[route.%s]\nfrom = { type = 'file', path = 'in.jsonl' }\nto = { type = 'file', path = 'out.jsonl' }\nqueue.messages = 1\n"
+	random := rand.New(rand.NewPCG(*seed, 2))
+	input := strings.Repeat("true\n", lines)
+	f := newFolder(t).with(map[string]string{"in.jsonl": input, "exchange.toml": fmt.Sprintf("host.data_dir = 'data'\n"+route+route, "a", "b")})
+	for range *crashes {
+		f.killOnceOutputFlows(time.Duration(random.Int64N(int64(2 * time.Millisecond))))
+	}
+	if f.ok("run"); f.read("out.jsonl") != input+input {
+		t.Fatalf("got %d lines, want %d", strings.Count(f.read("out.jsonl"), "\n"), 2*lines)
 	}
 }
 
-// ledger is a small file for the tests that say what each message does.
-const ledger = `
-[host]
-data_dir  = "data"
-cache_dir = "${CACHE}"
+// The place to go on from is the parked message's, which says nothing of how much of the file is finished.
+func TestEditBeyondAParkedMessageIsNoticed(t *testing.T) {
+	const payments = 5000
+	f := newLedger(t, "attempts = 1", "attempts = 2")
+	f.pay(0, "parked", 1, `"fail":1`)
+	for id := 1; id <= payments; id++ {
+		f.pay(id, "other", 1)
+	}
+	p := f.start("run")
+	f.awaitOutput(payments)
+	p.signal(syscall.SIGKILL)
 
-[module.balance]
-path = "${BALANCE}"
-
-[module.trouble]
-path = "${TROUBLE}"
-# mended
-
-[route.pay]
-from     = { type = "file", path = "in.jsonl", follow = false }
-key      = "body.account"
-id       = "body.id"
-lanes    = 2
-incoming = [{ use = "dedup", ttl = "876000h" }]
-handler  = "balance"
-outgoing = ["trouble"]
-retry    = { attempts = 1, delay = "1h" }
-to       = { type = "file", path = "out.jsonl" }
-destination.fired = { type = "file", path = "fired.jsonl" }
-`
-
-func newLedger(t *testing.T, edits ...string) folder {
-	f := newFolder(t).with(map[string]string{"exchange.toml": ledger, "in.jsonl": ""})
-	f.edit(edits...)
-	return f
-}
-
-func (f folder) mend() { f.edit("# mended", "config = { mended = true }") }
-
-// pay appends a payment, with any further members.
-func (f folder) pay(id int, account string, amount int, members ...string) {
-	f.feed(fmt.Sprintf(`{"id":%d,"account":"%s","amount":%d%s}`+"\n", id, account, amount, strings.Join(append([]string{""}, members...), ",")))
-}
-
-func (f folder) mustHaveBalance(account string, want int) {
-	f.Helper()
-	f.equal(f.ok("state", "get", "pay", "balance", account, "balance"), fmt.Sprintln(want))
+	f.write("in.jsonl", strings.Replace(f.read("in.jsonl"), `{"id":5000,"account":"other"`, `{"id":9999,"account":"later"`, 1))
+	f.mend()
+	_, stderr := f.host(0, "run")
+	f.contains(stderr, "edited")
+	f.mustHaveBalance("later", 1)
 }
 
 func TestParkedMessageIsHandledAfterAKill(t *testing.T) {

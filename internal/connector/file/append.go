@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime"
+	"time"
 
 	"github.com/pluglane/pluglane/internal/connector"
 )
@@ -26,52 +28,57 @@ func (s *fileSinkSettings) String() string { return "file " + shortPath(s.Path) 
 
 func (s *fileSinkSettings) Open(env connector.Env) (connector.Sink, error) {
 	if isPipe(s.Path) {
-		file, err := os.OpenFile(s.Path, os.O_WRONLY|os.O_APPEND, 0)
-		return &pipeSink{lineSink{writer: file, blocks: true}, file}, err
+		return openPipeSink(s.Path, env.Durable)
 	}
-	sink := &fileSink{path: s.Path, name: relativeTo(env.Dir, s.Path), durable: env.Durable}
-	if err := sink.open(); err != nil {
+	sink := &fileSink{lineSink: lineSink{durable: env.Durable}, path: s.Path, name: relativeTo(env.Dir, s.Path), logger: env.Logger}
+	info, err := sink.open()
+	if err != nil {
 		return nil, err
 	}
-	sink.company = join(sink)
+	sink.company = join(s.Path, info.Size())
+	if env.Durable {
+		sink.company.expect(sink)
+	}
 	return sink, nil
 }
-
-type pipeSink struct {
-	lineSink
-	file *os.File
-}
-
-func (s *pipeSink) Close() error { return s.file.Close() }
 
 // A fileSink appends to a file, and never cuts it.
 type fileSink struct {
 	lineSink
 	path, name string
-	durable    bool
+	logger     *slog.Logger
 	file       *os.File
 	company    *company
-	synced     *fingerprint
-	lineEnded  bool // the file is known to end where a line does, or where one of ours was cut off
+	keep       func(mark []byte) error
 }
 
-func (s *fileSink) open() error {
+func (s *fileSink) open() (os.FileInfo, error) {
 	dir := filepath.Dir(s.path)
 	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
+		return nil, err
 	}
 	file, err := os.OpenFile(s.path, os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o666)
 	if err != nil {
-		return err
+		return nil, err
+	}
+	info, err := file.Stat()
+	if err == nil && s.durable {
+		err = syncFolder(dir) // a new file is safe only once its folder is
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
 	}
 	if s.file != nil {
 		_ = s.file.Close() // all that was confirmed has been synced
 	}
-	s.file, s.writer, s.lineEnded = file, file, false
-	if !s.durable || runtime.GOOS == "windows" {
+	s.file, s.writer = file, file
+	return info, nil
+}
+
+func syncFolder(dir string) error {
+	if runtime.GOOS == "windows" {
 		return nil
 	}
-	// A new file is safe only once its folder is.
 	folder, err := os.Open(dir)
 	if err != nil {
 		return err
@@ -80,68 +87,78 @@ func (s *fileSink) open() error {
 }
 
 func (s *fileSink) Close() error {
-	s.company.leave(s)
+	s.company.forget(s)
+	s.company.leave()
 	return s.file.Close()
 }
 
 func (s *fileSink) Send(ctx context.Context, outputs []connector.Output) error {
-	if err := s.write(ctx, outputs); err != nil || !s.durable {
-		return err
-	}
-	// After a failed sync nothing says what the file holds. A new run reads it to find out.
-	return connector.Fatal(s.sync())
+	return s.failure(ctx, s.takeTurn(ctx, outputs))
 }
 
-func (s *fileSink) write(ctx context.Context, outputs []connector.Output) error {
-	if err := s.company.take(ctx, s); err != nil {
+func (s *fileSink) takeTurn(ctx context.Context, outputs []connector.Output) error {
+	c := s.company
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.awaitTurn(ctx, s); err != nil {
 		return err
 	}
-	defer s.company.mu.Unlock()
-	if len(s.buffer) == 0 {
-		if err := s.followRotation(); err != nil {
-			return err
-		}
-		if err := s.endLine(); err != nil {
-			return err
-		}
+	if err := s.findEnd(); err != nil {
+		return err
 	}
-	err := s.lineSink.Send(ctx, outputs)
-	if err == nil {
-		s.company.torn = nil
-	} else if s.written > 0 {
-		s.company.torn = s
+	if err := s.claim(outputs, len(outputs)); err != nil {
+		return err
 	}
+	// A file that was empty has no content to be found by if it is rotated.
+	unprovable := c.foreign || c.end == 0
+	written, err := s.writeLines(ctx, outputs)
+	c.end += written
+	return errors.Join(s.settle(outputs, err != nil || unprovable), err)
+}
+
+// findEnd makes the file ready for our next byte, and notes where that will go.
+func (s *fileSink) findEnd() error {
+	c := s.company
+	info, err := s.followRotation()
+	if err != nil {
+		return err
+	}
+	same := os.SameFile(c.file, info)
+	if !same || info.Size() != c.end {
+		s.begun = 0
+	}
+	if same && info.Size() > c.end && s.durable && !c.foreign {
+		c.foreign = true
+		s.logger.Warn("another program appends to the file too, so a crash may repeat some lines", "file", s.name)
+	}
+	if c.file, c.end = info, info.Size(); s.begun > 0 || !s.isLeftInLine() {
+		return nil
+	}
+	n, err := s.file.WriteString("\n")
+	c.end += int64(n)
 	return err
 }
 
 // followRotation opens the path again if the file was moved or removed, lest output go where nobody looks.
-func (s *fileSink) followRotation() error {
+func (s *fileSink) followRotation() (os.FileInfo, error) {
 	held, err := s.file.Stat()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if named, err := os.Stat(s.path); err == nil && os.SameFile(held, named) {
-		return nil
+		return held, nil
 	}
 	return s.open()
 }
 
-// endLine keeps our first line apart from a last line that someone else left without its end.
-func (s *fileSink) endLine() (err error) {
-	if !s.lineEnded && !s.endsWithLine() {
-		_, err = s.file.WriteString("\n")
+// isLeftInLine reports whether someone has left the file's last line without its end.
+func (s *fileSink) isLeftInLine() bool {
+	last := []byte{'\n'}
+	if _, _ = s.file.ReadAt(last, s.company.end-1); last[0] == '\n' { // it fails if the file is empty
+		return false
 	}
-	s.lineEnded = err == nil
-	return err
-}
-
-func (s *fileSink) endsWithLine() bool {
+	// A long write of another program's shows a page at a time.
+	time.Sleep(10 * time.Millisecond)
 	size, err := s.file.Seek(0, io.SeekEnd)
-	return err != nil || startsLine(s.file, size)
-}
-
-func startsLine(file io.ReaderAt, offset int64) bool {
-	before := []byte{'\n'}
-	_, _ = file.ReadAt(before, offset-1) // it fails at the start of the file
-	return before[0] == '\n'
+	return err != nil || size == s.company.end
 }

@@ -1,7 +1,7 @@
 package file
 
 import (
-	"crypto/rand"
+	"iter"
 	"slices"
 	"time"
 
@@ -13,25 +13,31 @@ import (
 // A catalog knows which stream each file is, so that a file is read once whatever becomes of its name. How
 // far each stream is finished is the engine's to keep.
 type catalog struct {
-	space   plugs.Space
-	byName  map[string]*entry
-	byRoot  map[string][]*entry
-	unnamed []*entry
+	space      plugs.Space
+	byName     map[string]*entry
+	byRoot     map[string][]*entry
+	byIdentity map[identity]*entry
+	unnamed    []*entry
 }
 
 // An entry is stored under the name of its stream.
 type entry struct {
 	Name string `json:"-"`
-	// Lost says that another file has that name by now.
-	Lost bool   `json:"lost,omitzero"`
-	Root string `json:"-"` // see rootOf
+	// Lost says that the file has left that name, and has not been found under another.
+	Lost bool     `json:"lost,omitzero"`
+	Root string   `json:"-"` // see rootOf
+	File identity `json:"file"`
 	// Format is that of the name that the file was first seen under.
 	Format string `json:"format"`
 	// Since is when the file had last changed when it was first seen, in Unix ns.
 	Since   int64 `json:"since"`
 	Rotated bool  `json:"rotated,omitzero"`
-	// Copy knows the file once it is a packed or a shorter copy of the one that the bookmark knows.
-	Copy *fingerprint `json:"copy,omitzero"`
+
+	// Read and Text both stand for what was read. Checked is the last version that is known to hold it.
+	Read    fingerprint `json:"read"`
+	Text    digest      `json:"text"`
+	Checked version     `json:"checked,omitzero"`
+	Cut     int64       `json:"cut,omitzero"` // see reading
 	// End spares unpacking a file only to learn that all of it is finished.
 	End packedEnd `json:"end,omitzero"`
 
@@ -39,7 +45,9 @@ type entry struct {
 	lostAt time.Time
 	// Once this run has had the file open, it knows better than the store how far it was read.
 	open   *tracked
-	closed *bookmark
+	closed *cursor
+	// finished is the position below which earlier runs have finished everything.
+	finished uint64
 }
 
 // A packedEnd says that a packed file of that size ends at that position.
@@ -48,14 +56,11 @@ type packedEnd struct {
 	Position uint64 `json:"position"`
 }
 
-// Names of files need not be UTF-8, which JSON cannot hold. So a row is ‹Name›, ‹Root› and then the rest.
-func (e *entry) record() []byte {
-	text, _ := json.Marshal(e) // only numbers and words
-	return append(plugs.AppendSized(plugs.AppendSized(nil, []byte(e.Name)), []byte(e.Root)), text...)
-}
-
 func (c *catalog) load(space plugs.Space) error {
-	*c = catalog{space: space.Within([]byte("file ")), byName: map[string]*entry{}, byRoot: map[string][]*entry{}}
+	*c = catalog{
+		space:  space.Within([]byte("file ")),
+		byName: map[string]*entry{}, byRoot: map[string][]*entry{}, byIdentity: map[identity]*entry{},
+	}
 	return c.space.Each(func(stream, record []byte) error {
 		name, record := plugs.CutSized(record)
 		root, record := plugs.CutSized(record)
@@ -64,56 +69,105 @@ func (c *catalog) load(space plugs.Space) error {
 			return plugs.ErrBadRecord
 		}
 		e.Name, e.Root = string(name), string(root)
-		if c.byRoot[e.Root] = append(c.byRoot[e.Root], e); e.Lost {
-			c.unnamed = append(c.unnamed, e)
-		} else {
-			c.byName[e.Name] = e
-		}
+		c.list(e)
 		return nil
 	})
 }
 
-func (c *catalog) add(name, format string, changed time.Time) (*entry, error) {
-	e := &entry{Root: rootOf(name), Format: format, Since: changed.UnixNano(), stream: rand.Text()}
-	c.byRoot[e.Root] = append(c.byRoot[e.Root], e)
-	return e, c.name(e, name)
+// save needs no sync: the next commit of any stream's progress comes later, and makes this safe too.
+func (c *catalog) save(entries ...*entry) error {
+	var writes plugs.Writes
+	for _, e := range entries {
+		// Names of files need not be UTF-8, which JSON cannot hold.
+		rest, _ := json.Marshal(e) // only numbers and words
+		writes.Set(c.key(e), plugs.AppendSized(nil, []byte(e.Name)), plugs.AppendSized(nil, []byte(e.Root)), rest)
+	}
+	return c.space.Apply(&writes, false)
 }
 
-// name records that the entry's stream is now the file of that name. One that had the name is kept, as it
-// may turn up under another.
-func (c *catalog) name(e *entry, name string) error {
-	var writes plugs.Writes
+// place records which file an entry's stream now is. One that had the name is kept, as it may turn up under another.
+func (c *catalog) place(e *entry, name string, file identity) error {
+	changed := []*entry{e}
 	if other := c.byName[name]; other != nil && other != e {
-		other.Lost, other.lostAt, c.unnamed = true, time.Now(), append(c.unnamed, other)
-		writes.Set(c.key(other), other.record())
+		c.unname(other, time.Now())
+		changed = append(changed, other)
+	}
+	if other := c.byIdentity[file]; other != nil && other != e {
+		other.File = identity{}
+		changed = append(changed, other)
 	}
 	c.unlist(e)
-	e.Rotated = e.Rotated || e.Name != "" && e.Name != name
-	e.Name, e.Lost, c.byName[name] = name, false, e
-	writes.Set(c.key(e), e.record())
-	// No sync is needed: the next commit of any stream's progress comes later, and makes this safe too.
-	return c.space.Apply(&writes, false)
+	if e.Name != name {
+		if e.Rotated = e.Name != "" && slices.Contains(slices.Collect(rootsOf(name)), e.Root); !e.Rotated {
+			e.Root = rootOf(name)
+		}
+	}
+	e.Name, e.File, e.Lost = name, file, false
+	c.list(e)
+	return c.save(changed...)
 }
 
-func (c *catalog) save(e *entry) error {
-	var writes plugs.Writes
-	writes.Set(c.key(e), e.record())
-	return c.space.Apply(&writes, false)
+// lose records that an entry's file has been missing since that time.
+func (c *catalog) lose(e *entry, since time.Time) error {
+	c.unname(e, since)
+	return c.save(e)
+}
+
+func (c *catalog) unname(e *entry, since time.Time) {
+	c.unlist(e)
+	e.Lost, e.lostAt = true, since
+	c.list(e)
 }
 
 func (c *catalog) remove(e *entry) error {
 	c.unlist(e)
-	c.byRoot[e.Root] = slices.DeleteFunc(slices.Clone(c.byRoot[e.Root]), func(other *entry) bool { return other == e })
 	var writes plugs.Writes
 	writes.Delete(c.key(e))
 	return c.space.Apply(&writes, false)
 }
 
+// isAllOld reports whether this run has found records in its files, but none that were not finished before.
+func (c *catalog) isAllOld() (old bool) {
+	for _, e := range c.byName {
+		if e.closed != nil && e.closed.Position > e.finished {
+			return false
+		}
+		old = old || e.finished > 0
+	}
+	return old
+}
+
+// logsOf yields the entries of the other files that could have been rotated to a name.
+func (c *catalog) logsOf(name string) iter.Seq[*entry] {
+	return func(yield func(*entry) bool) {
+		for root := range rootsOf(name) {
+			for _, e := range c.byRoot[root] {
+				if e.Name != name && !yield(e) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (c *catalog) list(e *entry) {
+	c.byRoot[e.Root], c.byIdentity[e.File] = append(c.byRoot[e.Root], e), e
+	if e.Lost {
+		c.unnamed = append(c.unnamed, e)
+	} else {
+		c.byName[e.Name] = e
+	}
+}
+
 func (c *catalog) unlist(e *entry) {
-	if c.byName[e.Name] == e {
+	isIt := func(other *entry) bool { return other == e }
+	if c.byRoot[e.Root] = slices.DeleteFunc(c.byRoot[e.Root], isIt); len(c.byRoot[e.Root]) == 0 {
+		delete(c.byRoot, e.Root)
+	}
+	if delete(c.byIdentity, e.File); e.Lost {
+		c.unnamed = slices.DeleteFunc(c.unnamed, isIt)
+	} else {
 		delete(c.byName, e.Name)
-	} else if e.Lost {
-		c.unnamed = slices.DeleteFunc(c.unnamed, func(other *entry) bool { return other == e })
 	}
 }
 

@@ -2,20 +2,27 @@ package file
 
 import (
 	"context"
-	"errors"
+	"math/rand/v2"
 	"os"
 	"sync"
 )
 
-// A company is the sinks of this process that append to one file. A line that one of them has begun, before
-// a crash or until the disk was full, is ended by that one before any other writes.
+// A company is the sinks of this process that append to one file. They take turns, and none writes where
+// another has a claim that a crash or a full disk kept it from filling.
 type company struct {
 	path    string
-	members int // under companies' lock
+	id      uint64
+	start   int64 // the file's size before any member wrote to it
+	members int   // under companies' lock
 
-	mu      sync.Mutex // held while a member writes
-	torn    *fileSink
-	waiting map[*fileSink]chan struct{} // the members that have yet to look for such a line
+	mu      sync.Mutex // held for a turn
+	changed sync.Cond
+	// holders have such a claim, or have yet to look for one.
+	holders map[*fileSink]bool
+	running bool
+	file    os.FileInfo
+	end     int64 // where the last turn left that file
+	foreign bool  // someone else has been seen to append to it
 }
 
 var companies = struct {
@@ -23,21 +30,25 @@ var companies = struct {
 	byPath map[string]*company
 }{byPath: map[string]*company{}}
 
-func join(s *fileSink) *company {
+func join(path string, size int64) *company {
 	companies.Lock()
 	defer companies.Unlock()
-	path := resolve(s.path)
+	path = resolve(path)
 	c := companies.byPath[path]
 	if c == nil {
-		c = &company{path: path, waiting: map[*fileSink]chan struct{}{}}
-		companies.byPath[path] = c
+		c = &company{path: path, id: rand.Uint64(), start: size, holders: map[*fileSink]bool{}}
+		c.changed.L, companies.byPath[path] = &c.mu, c
 	}
-	if c.members++; s.durable {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.waiting[s] = make(chan struct{})
-	}
+	c.members++
 	return c
+}
+
+func (c *company) leave() {
+	companies.Lock()
+	defer companies.Unlock()
+	if c.members--; c.members == 0 {
+		delete(companies.byPath, c.path)
+	}
 }
 
 func isOutput(path string, info os.FileInfo) bool {
@@ -46,47 +57,43 @@ func isOutput(path string, info os.FileInfo) bool {
 	return companies.byPath[resolve(path)] != nil || writesTo(new(stdoutSettings), info)
 }
 
-func (c *company) leave(s *fileSink) {
+// expect has the others wait until a new member has resumed. Once they run it is too late for that, and
+// they would hold up the reload that is to start it.
+func (c *company) expect(s *fileSink) {
 	c.mu.Lock()
-	if c.arrive(s); c.torn == s {
-		c.torn = nil
-	}
-	c.mu.Unlock()
-	companies.Lock()
-	defer companies.Unlock()
-	if c.members--; c.members == 0 {
-		delete(companies.byPath, c.path)
+	defer c.mu.Unlock()
+	c.hold(s, !c.running)
+}
+
+func (c *company) forget(s *fileSink) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.hold(s, false)
+}
+
+// hold says whether the others must wait for a member. The caller has the lock.
+func (c *company) hold(s *fileSink, holds bool) {
+	if holds {
+		c.holders[s] = true
+	} else {
+		delete(c.holders, s)
+		c.changed.Broadcast()
 	}
 }
 
-// arrive says that a member has looked. The caller holds the lock.
-func (c *company) arrive(s *fileSink) {
-	if looked := c.waiting[s]; looked != nil {
-		close(looked)
-		delete(c.waiting, s)
+// awaitTurn returns once a member may write. The caller has the lock.
+func (c *company) awaitTurn(ctx context.Context, s *fileSink) error {
+	mayWrite := func() bool { return len(c.holders) == 0 || len(c.holders) == 1 && c.holders[s] }
+	if mayWrite() {
+		return nil
 	}
-}
-
-// take takes the lock once it is the member's turn to write.
-func (c *company) take(ctx context.Context, s *fileSink) error {
-	c.mu.Lock()
-	c.arrive(s)
-	for len(c.waiting) > 0 && !s.lineEnded && !s.endsWithLine() {
-		var looked chan struct{}
-		for _, looked = range c.waiting {
-			break
-		}
-		c.mu.Unlock()
-		select {
-		case <-looked:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	defer context.AfterFunc(ctx, func() {
 		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.changed.Broadcast()
+	})()
+	for !mayWrite() && ctx.Err() == nil {
+		c.changed.Wait()
 	}
-	if c.torn != nil && c.torn != s {
-		c.mu.Unlock()
-		return errors.New("another sink has yet to end its line in the file")
-	}
-	return nil
+	return ctx.Err()
 }

@@ -19,7 +19,7 @@ func (r *reading) nextDocument(last bool) error {
 	}
 	var end documentEnd
 	var body []byte
-	length, lines := 0, 0
+	length, lines, cut := 0, 0, false
 	r.record = r.record[:0]
 	for !end.found {
 		piece, err := r.buffered()
@@ -29,7 +29,8 @@ func (r *reading) nextDocument(last bool) error {
 		body = piece[:end.scan(piece)]
 		_, _ = r.text.Discard(len(body)) // it is buffered
 		lines += bytes.Count(body, []byte("\n"))
-		end.found = end.found || err != nil
+		cut = err != nil
+		end.found = end.found || cut
 		if length += len(body); !end.found || len(r.record) > 0 {
 			r.gather(body)
 			body = r.record
@@ -40,7 +41,9 @@ func (r *reading) nextDocument(last bool) error {
 		body = bytes.ReplaceAll(body, []byte("\r"), []byte("\n"))
 	}
 	r.add(body, length, r.Offset+int64(length), r.Line+1)
-	r.Offset, r.Line = r.Offset+int64(length), r.Line+lines
+	if r.Offset, r.Line = r.Offset+int64(length), r.Line+lines; cut {
+		r.cut = r.Offset
+	}
 	return nil
 }
 

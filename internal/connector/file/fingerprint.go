@@ -4,14 +4,11 @@ import (
 	"bytes"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/cespare/xxhash/v2"
-	"github.com/klauspost/compress/gzip"
 )
 
-// A fingerprint tells whether a file still starts with the bytes that it had. It goes by content, as an inode
-// is reused after a deletion and changes with each save of an editor.
+// A fingerprint tells at a glance whether a file still starts with the bytes that it had.
 type fingerprint struct {
 	Size int64  `json:"size"`
 	Head uint64 `json:"head"` // hash of the first of those bytes
@@ -37,16 +34,6 @@ func (f fingerprint) matches(file io.ReaderAt) bool {
 	return f.Size == 0 || whole && now == f
 }
 
-// matchesCopy also takes a file that starts alike and ends early, as a log may grow after it was copied.
-func (f fingerprint) matchesCopy(file io.ReaderAt) bool {
-	// The end of a packed file is far off, so its start is looked at first.
-	if start, _ := takeFingerprint(file, min(f.Size, fingerprintSpan)); f.Size == 0 || start.Head != f.Head {
-		return false
-	}
-	now, whole := takeFingerprint(file, f.Size)
-	return !whole || now == f
-}
-
 func (f fingerprint) matchesFile(path string) bool {
 	file, err := os.Open(path)
 	if err != nil {
@@ -55,32 +42,6 @@ func (f fingerprint) matchesFile(path string) bool {
 	defer file.Close()
 	return f.matches(file)
 }
-
-func isGzip(name string) bool { return strings.HasSuffix(strings.ToLower(name), ".gz") }
-
-// textOf returns what a file holds once it is unpacked.
-func textOf(file *os.File) io.ReaderAt {
-	if isGzip(file.Name()) {
-		return unpacked{file}
-	}
-	return file
-}
-
-// unpacked reads from the start each time, which will do for a fingerprint.
-type unpacked struct{ file io.ReaderAt }
-
-func (u unpacked) ReadAt(buffer []byte, offset int64) (int, error) {
-	text, err := gzip.NewReader(from(u.file, 0))
-	if err == nil {
-		_, err = io.CopyN(io.Discard, text, offset)
-	}
-	if err != nil {
-		return 0, err
-	}
-	return io.ReadFull(text, buffer)
-}
-
-func from(file io.ReaderAt, offset int64) io.Reader { return io.NewSectionReader(file, offset, 1<<62) }
 
 // startsLike reports whether a file could be a copy, perhaps unfinished, of the one at a path.
 func startsLike(file *os.File, path string) bool {
@@ -91,7 +52,7 @@ func startsLike(file *os.File, path string) bool {
 	defer original.Close()
 	start := func(file *os.File) []byte {
 		span := make([]byte, fingerprintSpan)
-		n, _ := textOf(file).ReadAt(span, 0) // a short read says enough
+		n, _ := textIn{file}.ReadAt(span, 0) // a short read says enough
 		return span[:n]
 	}
 	return bytes.HasPrefix(start(original), start(file))

@@ -3,235 +3,166 @@ package file
 import (
 	"cmp"
 	"context"
-	"io"
+	"crypto/rand"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/go-json-experiment/json"
 )
 
 // identify gives a file that was just opened its stream, and the place from which to read it. It is, in this
-// order: the file that had its name, a log that was rotated to that name, or a new one. ready is false if it
-// is too early to tell.
+// order: the file that had its name, one that was moved or linked to that name, a copy that a log was rotated
+// to, or a new one. ready is false if it is too early to tell.
 func (s *fileSource) identify(ctx context.Context, t *tracked) (ready bool, err error) {
 	if t.stream = t.name; !s.env.Durable {
 		return true, nil
 	}
-	if known := s.catalog.byName[t.name]; known != nil {
-		if same, err := s.isStill(ctx, known, t); err != nil {
+	var e *entry
+	for _, find := range []func(context.Context, *tracked) (*entry, error){s.findByName, s.findByIdentity, s.findByContent} {
+		if e, err = find(ctx, t); err != nil {
 			return false, err
-		} else if same {
-			return true, s.resume(t, known)
-		}
-	} else if last, found := s.lastRotated(t.name); last != nil {
-		if err := s.readUnseen(ctx, t.path, last, found); err != nil {
-			return false, err
+		} else if e != nil {
+			return true, s.resume(t, e)
 		}
 	}
-	ready = true
-	for root := range rootsOf(t.name) {
-		for _, e := range s.catalog.byRoot[root] {
-			switch isCopy := s.isCopy(e, t); {
-			case isCopy && !s.isInPlace(e):
-				return true, s.resume(t, e)
-			case s.Follow && e.Name != t.name && time.Since(t.info.ModTime()).Abs() < rotationGrace && s.isInPlace(e):
-				// A log is copied or packed before it is truncated or removed.
-				ready = ready && !startsLike(t.file, s.path(e.Name))
-			}
-		}
-	}
-	if !ready {
+	if s.Follow && !isStill(t.info) && s.mayBecomeCopy(t) {
 		return false, nil
 	}
-	e, err := s.catalog.add(t.name, t.format, t.info.ModTime())
-	if err != nil {
-		return false, err
-	}
+	e = &entry{Format: t.format, Since: t.info.ModTime().UnixNano(), Checked: versionOf(t.identity, t.info), stream: rand.Text()}
 	return true, s.resume(t, e)
 }
 
-// isStill reports whether a file is the one that had its name. If not, it first reads the rest of that one.
-func (s *fileSource) isStill(ctx context.Context, known *entry, t *tracked) (bool, error) {
-	read, wasRotated := s.bookmarkOf(known).Read, known.Rotated
-	if read.Size > 0 && read.matches(t.file) {
-		return true, nil
+// findByName returns the entry of the file's name, if this is still that file. If not, it first reads the rest
+// of that one, and the logs that have had the name since.
+func (s *fileSource) findByName(ctx context.Context, t *tracked) (*entry, error) {
+	known := s.catalog.byName[t.name]
+	if known == nil {
+		if last, found := s.lastRotated(t.name); last != nil {
+			return nil, s.readUnseen(ctx, t.path, last, found)
+		}
+		return nil, nil
+	}
+	wasRead, wasRotated := known.Text.Size > 0, known.Rotated
+	if wasRead && !s.isLookalike(known, t) {
+		if same, err := s.holds(ctx, t, known); same || err != nil {
+			return known, err
+		}
 	}
 	found, err := s.chase(ctx, known)
-	if err != nil {
-		return false, err
+	if err == nil && !wasRotated {
+		err = s.readUnseen(ctx, t.path, known, found)
 	}
-	if !wasRotated {
-		if err := s.readUnseen(ctx, t.path, known, found); err != nil {
-			return false, err
-		}
-	}
-	if read.Size > 0 && found == nil {
-		s.env.Logger.Warn("the file was truncated or replaced, and is read from its start", "file", t.name)
-	}
-	// A file of which nothing was read can be any.
-	return found == nil && s.bookmarkOf(known).Read.Size == 0, nil
-}
-
-// readUnseen reads the logs that came and went under a path unseen, as while the host was stopped. They are
-// those after the one before, which is now the file found, or has not been found.
-func (s *fileSource) readUnseen(ctx context.Context, path string, before *entry, found *sibling) error {
-	if numbered.MatchString(withoutGzip(path)) {
-		return nil
-	}
-	since := time.Unix(0, before.Since)
-	if found != nil {
-		since = found.info.ModTime()
-	}
-	for _, other := range siblingsOf(path, before.Root) {
-		isLog := s.Follow && isStamped(other.path, path) || found != nil && differInNumbers(other.path, found.path)
-		if isLog && other.info.ModTime().After(since) {
-			if err := s.visitRotated(ctx, other.path); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// lastRotated returns the newest log that is known to have left a name.
-func (s *fileSource) lastRotated(name string) (last *entry, found *sibling) {
-	for _, e := range s.catalog.byRoot[rootOf(name)] {
-		if e.Rotated && (last == nil || e.Since > last.Since) && s.isInPlace(e) {
-			if info, err := os.Stat(s.path(e.Name)); err == nil {
-				last, found = e, &sibling{s.path(e.Name), info}
-			}
-		}
-	}
-	return last, found
-}
-
-func (s *fileSource) visitRotated(ctx context.Context, path string) error {
-	if err := s.visit(ctx, path); err != nil {
-		return err
-	}
-	e := s.catalog.byName[s.name(path)]
-	if e == nil || e.Rotated {
-		return nil
-	}
-	e.Rotated = true
-	return s.catalog.save(e)
-}
-
-// chase looks for a file that has left its name, beside that name, and reads the rest of it.
-func (s *fileSource) chase(ctx context.Context, e *entry) (*sibling, error) {
-	if e.open != nil {
-		// Lines may have been added between its last reading and the rotation.
-		if err := s.catchUp(ctx, e.open); err != nil {
-			return nil, err
-		}
-	}
-	// Newest first, as an older log may have started with the same lines.
-	for _, other := range slices.Backward(siblingsOf(s.path(e.Name), e.Root)) {
-		if e.open != nil && os.SameFile(e.open.info, other.info) {
-			return &other, s.rename(e.open, other.path)
-		}
-		file, err := os.Open(other.path)
-		if err != nil {
-			continue
-		}
-		t := s.track(file, other.path, other.info)
-		if owner := s.catalog.byName[t.name]; !s.isCopy(e, t) || owner != nil && owner.Root != e.Root && s.isInPlace(owner) {
-			t.close()
-			continue
-		}
-		if err := s.resume(t, e); err != nil {
-			t.close()
-			return nil, err
-		}
-		return &other, s.begin(ctx, t)
+	switch {
+	case err != nil || found != nil:
+		return nil, err
+	case known.Text.Size == 0 && cmp.Or(s.catalog.byIdentity[t.identity], known) == known:
+		return known, nil // a file of which nothing was read can be any
+	case wasRead:
+		s.env.Logger.Warn("the file was edited, truncated or replaced, and is read from its start", "file", t.name)
 	}
 	return nil, nil
 }
 
-// finishRotated starts a run with the logs that an earlier one saw rotated. They may have messages that it
-// did not finish, under names that the pattern does not match.
-func (s *fileSource) finishRotated(ctx context.Context) error {
-	rotated := slices.Clone(s.catalog.unnamed)
-	for _, e := range s.catalog.byName {
-		if e.Rotated {
-			rotated = append(rotated, e)
-		}
+// isLookalike reports whether a file is not the entry's, whatever it holds: it is another's, or the entry's
+// was rotated. That it is a new file says nothing by itself, as an editor makes one with each save.
+func (s *fileSource) isLookalike(e *entry, t *tracked) bool {
+	return e.File != t.identity && (s.catalog.byIdentity[t.identity] != nil ||
+		slices.ContainsFunc(siblingsOf(t.path, e.Root), func(other sibling) bool {
+			return digits.MatchString(other.suffix) && e.File.isAt(other.path)
+		}))
+}
+
+func (s *fileSource) findByIdentity(ctx context.Context, t *tracked) (*entry, error) {
+	e := s.catalog.byIdentity[t.identity]
+	if e == nil || e == s.catalog.byName[t.name] {
+		return nil, nil
 	}
-	slices.SortFunc(rotated, func(a, b *entry) int { return cmp.Compare(a.Since, b.Since) })
-	for _, e := range rotated {
-		var err error
+	if same, err := s.holds(ctx, t, e); !same {
+		return nil, err
+	}
+	return e, nil
+}
+
+func (s *fileSource) findByContent(ctx context.Context, t *tracked) (*entry, error) {
+	for e := range s.catalog.logsOf(t.name) {
 		if s.isInPlace(e) {
-			err = s.visit(ctx, s.path(e.Name))
-		} else if found, chaseErr := s.chase(ctx, e); found == nil && chaseErr == nil {
-			err = s.catalog.remove(e)
-		} else {
-			err = chaseErr
+			continue
 		}
-		if err != nil {
-			return err
+		if isCopy, err := s.isCopy(ctx, t, e); isCopy || err != nil {
+			return e, err
 		}
 	}
-	return nil
+	return nil, nil
 }
 
-// forgetLost drops the finished streams whose files have had time to turn up under another name.
-func (s *fileSource) forgetLost(before time.Time) error {
-	for _, e := range slices.Clone(s.catalog.unnamed) {
-		finished, _ := s.intake.Progress(e.stream)
-		if e.open == nil && e.lostAt.Before(before) && finished >= s.bookmarkOf(e).Position {
-			if err := s.catalog.remove(e); err != nil {
-				return err
-			}
+// mayBecomeCopy reports whether a file starts as a log does, which is copied or packed before it is truncated
+// or removed.
+func (s *fileSource) mayBecomeCopy(t *tracked) bool {
+	for e := range s.catalog.logsOf(t.name) {
+		if s.isInPlace(e) && startsLike(t.file, s.path(e.Name)) {
+			return true
 		}
 	}
-	return nil
+	return false
 }
 
-func (s *fileSource) bookmarkOf(e *entry) bookmark {
-	switch {
-	case e.open != nil:
-		return bookmark{e.open.cursor, e.open.seen}
-	case e.closed == nil:
-		e.closed = new(bookmark)
-		_, hint := s.intake.Progress(e.stream)
-		if json.Unmarshal(hint, e.closed) != nil {
-			*e.closed = bookmark{} // none of it is finished
-		}
-		if e.Copy != nil {
-			e.closed.Read = *e.Copy
-		}
+// holds reports whether a file starts with all that was read of the entry's. It takes that on trust if the
+// file is as it was when that was last checked, or has only grown while this run was watching it.
+func (s *fileSource) holds(ctx context.Context, t *tracked, e *entry) (bool, error) {
+	now, was := versionOf(t.identity, t.info), s.idle[t.path]
+	grown := was.entry == e && was.info != nil && os.SameFile(was.info, t.info) && was.info.Size() < t.info.Size()
+	if (grown || now == e.Checked && now != version{}) && e.Read.matches(t.file) {
+		return true, nil
 	}
-	return *e.closed
-}
-
-// isInPlace reports whether the entry's name still leads to what was read of it.
-func (s *fileSource) isInPlace(e *entry) bool {
-	return !e.Lost && s.bookmarkOf(e).Read.matchesFile(s.path(e.Name))
-}
-
-// isCopy reports whether a file holds what was read of the entry's.
-func (s *fileSource) isCopy(e *entry, t *tracked) bool {
-	var content io.ReaderAt = t.file
-	if !isGzip(e.Name) {
-		content = textOf(t.file)
+	text, err := e.Text.retake(ctx, t.file)
+	if err != nil || text != e.Text {
+		return false, err
 	}
-	return e.Name != t.name && s.bookmarkOf(e).Read.matchesCopy(content)
+	e.Checked = now
+	return true, nil
 }
+
+// isCopy is as holds, but also takes a file that starts alike and ends early, as a log may grow after it was
+// copied. The entry then stands for that shorter text.
+func (s *fileSource) isCopy(ctx context.Context, t *tracked, e *entry) (bool, error) {
+	if e.Text.Size == 0 {
+		return false, nil
+	}
+	text, err := e.Text.retake(ctx, t.file)
+	if err != nil || text != e.Text && (text.Head != e.Text.Head || text.Size == e.Text.Size) {
+		return false, err
+	}
+	e.Text, e.Checked = text, versionOf(t.identity, t.info)
+	return true, nil
+}
+
+// isInPlace reports whether, at a glance, the entry's name still leads to what was read of it.
+func (s *fileSource) isInPlace(e *entry) bool { return !e.Lost && e.Read.matchesFile(s.path(e.Name)) }
 
 // resume has a file go on with the entry's stream.
 func (s *fileSource) resume(t *tracked, e *entry) error {
-	mark := s.bookmarkOf(e)
 	if e.open != nil {
 		s.drop(e.open)
 	}
-	t.entry, t.stream, t.format, t.cursor, t.seen, e.open = e, e.stream, cmp.Or(s.Format, e.Format), mark.cursor, mark.Read, t
-	if e.Name == t.name && !e.Lost {
-		return nil
+	t.cursor, t.cut, t.digest = s.cursorOf(e), e.Cut, &e.Text
+	t.entry, t.stream, t.format, e.open = e, e.stream, cmp.Or(s.Format, e.Format), t
+	if !e.Read.matches(t.file) {
+		e.Read, _ = takeFingerprint(t.file, t.info.Size()) // if it was just cut, the next look sees that
+		e.End = packedEnd{}
 	}
-	if !t.seen.matches(t.file) {
-		t.seen, _ = takeFingerprint(t.file, t.info.Size())
-		e.Copy = new(t.seen)
+	if !e.Lost && e.Name != t.name && e.File == t.identity && e.File.isAt(s.path(e.Name)) {
+		return s.catalog.save(e) // the file has two names
 	}
-	return s.catalog.name(e, t.name)
+	return s.catalog.place(e, t.name, t.identity)
+}
+
+// cursorOf returns where to go on with an entry whose file is not open.
+func (s *fileSource) cursorOf(e *entry) cursor {
+	if e.closed == nil {
+		finished, hint := s.intake.Progress(e.stream)
+		if e.closed, e.finished = new(cursor), finished; json.Unmarshal(hint, e.closed) != nil {
+			*e.closed = cursor{} // none of it is finished
+		}
+	}
+	return *e.closed
 }

@@ -44,7 +44,9 @@ func (r *reading) nextLine(last bool) error {
 				return errors.New(`the JSON is spread over several lines, but the format jsonl has one value on each; set format = "json"`)
 			}
 		}
-		r.add(line, size, end, r.Line+1)
+		if r.add(line, size, end, r.Line+1); ending == 0 {
+			r.cut = end
+		}
 	}
 	r.Offset, r.Line = r.Offset+int64(length), r.Line+1
 	return err
@@ -68,11 +70,7 @@ func lineEnding(piece []byte, before byte) int {
 // endsInReturns reports whether what was taken for one line is several records.
 func endsInReturns(line []byte) bool {
 	first, _, several := bytes.Cut(jsonscan.Trim(line), []byte("\r"))
-	if several {
-		_, err := jsonscan.Check(first, nil)
-		several = err == nil
-	}
-	return several
+	return several && isJSON(first)
 }
 
 // isSpreadOut reports whether the first record only makes sense together with the next line, unless that
@@ -84,7 +82,7 @@ func (r *reading) isSpreadOut(first []byte) bool {
 	_, _ = r.text.Peek(1) // the next read meets any error again
 	ahead, _ := r.text.Peek(r.text.Buffered())
 	second, rest, _ := bytes.Cut(bytes.TrimLeft(ahead, "\r\n"), []byte("\n"))
-	if _, err := jsonscan.Check(second, nil); err == nil && second[0] == '{' && !bytes.HasPrefix(rest, []byte("]")) {
+	if isJSON(second) && second[0] == '{' && !bytes.HasPrefix(rest, []byte("]")) {
 		return false
 	}
 	_, err := jsonscan.Check(bytes.Join([][]byte{first, second}, []byte("\n")), nil)

@@ -6,14 +6,31 @@ import (
 	"context"
 	"errors"
 	"io"
-	"strconv"
 	"sync"
 
-	"github.com/klauspost/compress/gzip"
-
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/jsonscan"
 	"github.com/pluglane/pluglane/plugs"
 )
+
+const (
+	formatJSONL = "jsonl"
+	formatLines = "lines"
+	formatJSON  = "json"
+)
+
+// interpret makes of a record what its format says.
+func interpret(format string, message *plugs.Message) error {
+	if format == formatLines {
+		return nil
+	}
+	return message.Decode()
+}
+
+func isJSON(text []byte) bool {
+	_, err := jsonscan.Check(text, nil)
+	return err == nil
+}
 
 // A cursor is a place between two records, from which reading can go on.
 type cursor struct {
@@ -32,9 +49,11 @@ type reading struct {
 	stream       string
 	gzipped      bool
 	hint         func(start cursor) []byte // nil if the stream cannot be read again
+	digest       *digest                   // likewise
 	template     plugs.Message
 
 	cursor
+	cut        int64 // the offset at which the end of the text last ended a record
 	text       *bufio.Reader
 	record     []byte // the start of one that spans reads
 	batch      *connector.Batch
@@ -56,25 +75,19 @@ func newReading(intake connector.Intake, env connector.Env, name, format string)
 	return r
 }
 
-func (r *reading) where() string { return r.name + ":" + strconv.Itoa(r.Line+1) }
-
 // read submits the records of raw, which is at the cursor unless it is gzipped. Unless this is the last
 // reading of the stream, a record that is not complete is left for the next.
 func (r *reading) read(ctx context.Context, raw io.Reader, last bool) (err error) {
 	defer r.submit(ctx)
 	// Whatever is ready is submitted before each read, which may block.
-	raw = beforeRead{raw, func() { r.submit(ctx) }}
-	if r.gzipped {
-		if raw, err = gzip.NewReader(bufio.NewReaderSize(raw, readSize/4)); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if _, err := io.CopyN(io.Discard, raw, r.Offset); err == io.EOF { //nolint:errorlint // Readers return io.EOF itself.
-			return nil
-		} else if err != nil {
-			return err
-		}
+	raw, err = textOf(beforeRead{raw, func() error { r.submit(ctx); return nil }}, r.gzipped, r.Offset)
+	if err == io.EOF { //nolint:errorlint // Readers return io.EOF itself.
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if r.digest != nil {
+		raw = io.TeeReader(raw, &digester{r.digest, r.Offset})
 	}
 	r.text = texts.Get().(*bufio.Reader)
 	r.text.Reset(raw)
@@ -146,8 +159,12 @@ func (r *reading) add(body []byte, size int, end int64, line int) {
 		input.Fault, input.Truncated, body = r.limits.TooLarge(size), size > excerptSize, body[:min(len(body), excerptSize)]
 	}
 	input.Message.SetBody(r.batch.Arena.Copy(body))
-	if r.format != formatLines && input.Fault == nil {
-		input.Fault = input.Message.Decode()
+	switch taken := r.cut - (end - int64(size)); {
+	case input.Fault != nil:
+	case r.cut > 0 && r.cut < end && taken >= 0 && (r.format == formatLines || isJSON(body[:taken])):
+		input.Fault = errors.New("the start of this record was handled when the file ended there, so it is not handled again")
+	default:
+		input.Fault = interpret(r.format, &input.Message)
 	}
 }
 
@@ -168,14 +185,4 @@ func (r *reading) submit(ctx context.Context) {
 		batch.Hint = r.hint(r.batchStart)
 	}
 	_ = r.intake.Submit(ctx, batch) // the next read sees that ctx has ended
-}
-
-type beforeRead struct {
-	reader io.Reader
-	before func()
-}
-
-func (b beforeRead) Read(buffer []byte) (int, error) {
-	b.before()
-	return b.reader.Read(buffer)
 }

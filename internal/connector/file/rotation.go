@@ -19,13 +19,6 @@ var (
 	digits   = regexp.MustCompile(`\d+`)
 )
 
-func withoutGzip(name string) string {
-	if isGzip(name) {
-		return name[:len(name)-len(".gz")]
-	}
-	return name
-}
-
 // rootOf returns how every name that a log is rotated to starts: app, for app.log or app.log.1.gz.
 func rootOf(name string) string {
 	name = numbered.ReplaceAllString(withoutGzip(name), "$1")
@@ -46,8 +39,9 @@ func rootsOf(name string) iter.Seq[string] {
 
 // A sibling is a file that a log may have been rotated to.
 type sibling struct {
-	path string
-	info os.FileInfo
+	path   string
+	suffix string // what its name adds to the root
+	info   os.FileInfo
 }
 
 // siblingsOf lists the files beside a path that have its root, oldest first. Our own output is none, however
@@ -62,7 +56,7 @@ func siblingsOf(path, root string) (siblings []sibling) {
 			continue
 		}
 		if info, err := os.Stat(other); err == nil && info.Mode().IsRegular() && !isOutput(other, info) {
-			siblings = append(siblings, sibling{other, info})
+			siblings = append(siblings, sibling{other, rest, info})
 		}
 	}
 	slices.SortStableFunc(siblings, func(a, b sibling) int { return a.info.ModTime().Compare(b.info.ModTime()) })

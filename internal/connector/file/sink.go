@@ -17,7 +17,7 @@ type stdoutSettings struct{}
 func (*stdoutSettings) String() string { return "stdout" }
 
 func (*stdoutSettings) Open(env connector.Env) (connector.Sink, error) {
-	return &lineSink{writer: env.Stdout, blocks: true}, nil
+	return &lineSink{writer: env.Stdout, blocks: true, durable: env.Durable}, nil
 }
 
 type stderrSettings struct{}
@@ -25,18 +25,18 @@ type stderrSettings struct{}
 func (*stderrSettings) String() string { return "stderr" }
 
 func (*stderrSettings) Open(env connector.Env) (connector.Sink, error) {
-	return &lineSink{writer: env.Stderr, blocks: true}, nil
+	return &lineSink{writer: env.Stderr, blocks: true, durable: env.Durable}, nil
 }
 
 // A lineSink writes each body as one line. Every write holds whole lines, so sinks that share a stream or
 // a file do not mix theirs.
 type lineSink struct {
-	writer io.Writer
-	blocks bool // a write may wait for a reader for ever
-	buffer []byte
-	// The buffer holds outputs up to this index, and this much of it is written. A write that fails half
-	// way, on a full disk, goes on from there.
-	buffered, written int
+	writer  io.Writer
+	blocks  bool // a write may wait for a reader for ever
+	durable bool
+	buffer  []byte
+	// begun is how much of the next line a write left behind that failed half way, as on a full disk.
+	begun int
 }
 
 const writeSize = 256 << 10
@@ -64,38 +64,52 @@ func (*lineSink) Admit(message *plugs.Message) error {
 }
 
 func (s *lineSink) Send(ctx context.Context, outputs []connector.Output) error {
-	for done := 0; done < len(outputs); {
-		if len(s.buffer) == 0 {
-			for s.buffered = done; s.buffered < len(outputs) && len(s.buffer) < writeSize; s.buffered++ {
-				if output := &outputs[s.buffered]; !output.Done {
-					s.buffer = append(append(s.buffer, output.Message.Body()...), '\n')
-				}
-			}
-		}
-		if err := s.flush(ctx); err != nil {
-			return err
-		}
-		for ; done < s.buffered; done++ {
-			outputs[done].Done = true
-		}
-	}
-	return nil
+	_, err := s.writeLines(ctx, outputs)
+	return s.failure(ctx, err)
 }
 
-func (s *lineSink) flush(ctx context.Context) (err error) {
-	var n int
-	if rest := s.buffer[s.written:]; s.blocks {
-		n, err = interruptibly(ctx, func() (int, error) { return s.writer.Write(rest) })
-	} else {
-		n, err = s.writer.Write(rest)
-	}
-	if s.written += n; errors.Is(err, syscall.EPIPE) {
+// failure ends a filter run at the first error, as other filters end. A durable run tries again.
+func (s *lineSink) failure(ctx context.Context, err error) error {
+	switch {
+	case errors.Is(err, syscall.EPIPE):
 		return connector.ErrReaderGone
-	} else if err != nil {
+	case s.durable || ctx.Err() != nil:
 		return err
 	}
-	if s.buffer, s.written = s.buffer[:0], 0; cap(s.buffer) > 8*writeSize {
+	return connector.Fatal(err)
+}
+
+// writeLines returns how many bytes it wrote, and marks the outputs whose lines are whole.
+func (s *lineSink) writeLines(ctx context.Context, outputs []connector.Output) (total int64, err error) {
+	for len(outputs) > 0 && err == nil {
+		s.buffer = s.buffer[:0]
+		for i := 0; i < len(outputs) && len(s.buffer) < writeSize; i++ {
+			if !outputs[i].Done {
+				s.buffer = append(append(s.buffer, outputs[i].Message.Body()...), '\n')
+			}
+		}
+		var n int
+		n, err = s.write(ctx, s.buffer[s.begun:])
+		total += int64(n)
+		for s.begun += n; len(outputs) > 0; outputs = outputs[1:] {
+			if output := &outputs[0]; !output.Done {
+				length := len(output.Message.Body()) + 1
+				if length > s.begun {
+					break
+				}
+				output.Done, s.begun = true, s.begun-length
+			}
+		}
+	}
+	if cap(s.buffer) > 8*writeSize {
 		s.buffer = nil
 	}
-	return nil
+	return total, err
+}
+
+func (s *lineSink) write(ctx context.Context, lines []byte) (int, error) {
+	if s.blocks {
+		return interruptibly(ctx, func() (int, error) { return s.writer.Write(lines) })
+	}
+	return s.writer.Write(lines)
 }

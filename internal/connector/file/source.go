@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/pluglane/pluglane/internal/connector"
@@ -23,8 +22,8 @@ const (
 	pollPerFile = 100 * time.Microsecond
 	// mostOpen files are held open, which lets them be read to their ends after they are moved or deleted.
 	mostOpen = 128
-	// rotationGrace is how long a rotated file is still watched, as its writer may not have reopened yet.
-	rotationGrace = 5 * time.Second
+	// stillness is how long a file must be left alone before its writer is taken to have finished with it.
+	stillness = 5 * time.Second
 )
 
 func (s *fileSourceSettings) Open(env connector.Env) (connector.Source, error) {
@@ -51,9 +50,14 @@ type fileSource struct {
 	env     connector.Env
 	intake  connector.Intake
 	catalog catalog
-	open    []*tracked // oldest first
-	// idle has the files that are followed but not open, as they were when they were read to their ends.
-	idle map[string]os.FileInfo
+	open    []*tracked          // oldest first
+	idle    map[string]idleFile // by path
+}
+
+// An idleFile is followed but not open.
+type idleFile struct {
+	entry *entry
+	info  os.FileInfo // as it was when it was read to its end, if it was
 }
 
 func (s *fileSource) Close() error { return nil }
@@ -64,7 +68,7 @@ func (s *fileSource) Run(ctx context.Context, intake connector.Intake) error {
 			t.close()
 		}
 	}()
-	s.intake, s.idle = intake, map[string]os.FileInfo{}
+	s.intake, s.idle = intake, map[string]idleFile{}
 	intake.Ready(true)
 	err := s.catalog.load(s.env.Space)
 	if err == nil {
@@ -74,16 +78,24 @@ func (s *fileSource) Run(ctx context.Context, intake connector.Intake) error {
 		if err = s.poll(ctx); err != nil || !s.Follow {
 			break
 		}
-		select {
-		case <-ctx.Done():
-			err = ctx.Err()
-		case <-time.After(max(pollInterval, time.Duration(len(s.idle))*pollPerFile)):
-		}
+		err = pause(ctx, max(pollInterval, time.Duration(len(s.idle))*pollPerFile))
+	}
+	if err == nil && s.catalog.isAllOld() {
+		s.env.Logger.Info("an earlier run has read all of the input; to read it again, delete all that the route keeps",
+			"command", "state delete "+s.env.Route+" --all")
 	}
 	if errors.Is(err, context.Canceled) {
 		return nil
 	}
 	return connector.Fatal(err)
+}
+
+func pause(ctx context.Context, length time.Duration) error {
+	select {
+	case <-ctx.Done():
+	case <-time.After(length):
+	}
+	return ctx.Err()
 }
 
 // poll reads whatever is new: first in the files that are open, whatever they are called by now.
@@ -104,9 +116,9 @@ func (s *fileSource) poll(ctx context.Context) error {
 		}
 	}
 	if len(s.idle) > 2*len(paths) {
-		maps.DeleteFunc(s.idle, func(path string, _ os.FileInfo) bool { _, err := os.Stat(path); return err != nil })
+		maps.DeleteFunc(s.idle, func(path string, _ idleFile) bool { _, err := os.Stat(path); return err != nil })
 	}
-	return s.forgetLost(began.Add(-rotationGrace))
+	return s.forgetLost(began.Add(-stillness))
 }
 
 func (s *fileSource) name(path string) string { return relativeTo(s.env.Dir, path) }
@@ -118,18 +130,10 @@ func (s *fileSource) path(name string) string {
 	return filepath.Join(s.env.Dir, name)
 }
 
-func (s *fileSource) formatOf(path string) string {
-	name := numbered.ReplaceAllString(withoutGzip(path), "$1")
-	if s.Format == "" && strings.EqualFold(filepath.Ext(name), ".json") {
-		return formatJSON
-	}
-	return cmp.Or(s.Format, formatJSONL)
-}
-
 // visit reads what is new in the file at a path, unless it is open already.
 func (s *fileSource) visit(ctx context.Context, path string) error {
 	info, err := os.Stat(path)
-	if err != nil || isUnchanged(s.idle[path], info) {
+	if idle := s.idle[path]; err != nil || isUnchanged(idle.info, info) && !idle.entry.Lost {
 		return err
 	}
 	if t := s.openAs(info); t != nil {
@@ -170,7 +174,7 @@ func (s *fileSource) openAs(info os.FileInfo) *tracked {
 
 func (s *fileSource) rename(t *tracked, path string) error {
 	t.path, t.name = path, s.name(path)
-	return s.catalog.name(t.entry, t.name)
+	return s.catalog.place(t.entry, t.name, t.identity)
 }
 
 // begin reads a file that has been identified. To make room it closes the one that has been still the longest.
@@ -191,8 +195,8 @@ func (s *fileSource) begin(ctx context.Context, t *tracked) error {
 
 // catchUp reads a file to its present end, and closes it if no more is to come.
 func (s *fileSource) catchUp(ctx context.Context, t *tracked) error {
-	last := !s.Follow || time.Since(t.grew) > rotationGrace && (t.entry.Rotated || !t.isAtItsPath())
-	err := t.readOn(ctx, last)
+	last := !s.Follow || time.Since(t.grew) > stillness && (t.entry.Rotated || !t.isAtItsPath())
+	err := s.read(ctx, t, last)
 	if t.unpacked && t.entry != nil {
 		t.entry.End, last = packedEnd{t.raw, t.Position}, true
 		err = s.catalog.save(t.entry)
@@ -205,7 +209,7 @@ func (s *fileSource) catchUp(ctx context.Context, t *tracked) error {
 		err = errors.New("the packed data ends early, so the file may have been cut short")
 	}
 	if err != nil && ctx.Err() == nil {
-		err = fmt.Errorf("%s: %w", t.where(), err)
+		err = fmt.Errorf("%s:%d: %w", t.name, t.Line+1, err)
 	}
 	if last {
 		s.drop(t)
@@ -213,9 +217,20 @@ func (s *fileSource) catchUp(ctx context.Context, t *tracked) error {
 	return cmp.Or(ctx.Err(), err)
 }
 
+func (s *fileSource) read(ctx context.Context, t *tracked, last bool) error {
+	if s.Follow || !s.env.Durable || t.gzipped {
+		return t.readOn(ctx, last)
+	}
+	left, err := t.readWritten(ctx)
+	if left && err == nil {
+		s.env.Logger.Info("the file is being written, so its last record is left for the next run", "file", t.name)
+	}
+	return err
+}
+
 func (s *fileSource) drop(t *tracked) {
 	if t.entry != nil {
-		t.entry.open, t.entry.closed, s.idle[t.path] = nil, &bookmark{t.cursor, t.seen}, t.caught
+		t.entry.open, t.entry.closed, s.idle[t.path] = nil, new(t.cursor), idleFile{t.entry, t.caught}
 	}
 	t.close()
 	s.open = slices.DeleteFunc(s.open, func(other *tracked) bool { return other == t })

@@ -1,6 +1,7 @@
 package file
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -8,29 +9,24 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-)
 
-// A bookmark is where to go on with a file, and how to know that it is that file. It is a batch's hint.
-type bookmark struct {
-	cursor
-	Read fingerprint `json:"read"`
-}
+	"github.com/pluglane/pluglane/internal/jsonscan"
+)
 
 // A tracked file is one that is open.
 type tracked struct {
 	*reading
-	file  *os.File
-	path  string
-	info  os.FileInfo
-	entry *entry
-	seen  fingerprint
-	grew  time.Time
+	file     *os.File
+	path     string
+	info     os.FileInfo
+	identity identity
+	entry    *entry // nil in a filter run
+	grew     time.Time
 
 	follows  bool
 	unpacked bool        // to its end, by the last reading
 	caught   os.FileInfo // as it was when it was last read to its end
 	raw      int64       // the offset in the file
-	ctx      context.Context
 }
 
 var errReplaced = errors.New("the file was truncated or replaced")
@@ -38,14 +34,18 @@ var errReplaced = errors.New("the file was truncated or replaced")
 func (s *fileSource) track(file *os.File, path string, info os.FileInfo) *tracked {
 	t := &tracked{
 		reading: newReading(s.intake, s.env, s.name(path), s.formatOf(path)),
-		file:    file, path: path, info: info, follows: s.Follow, grew: time.Now(),
+		file:    file, path: path, info: info, identity: identityOf(file, info), follows: s.Follow, grew: time.Now(),
 	}
 	t.gzipped = isGzip(path)
-	if s.env.Durable {
-		t.hint = func(start cursor) []byte {
-			hint, _ := json.Marshal(bookmark{start, t.seen}) // only numbers
-			return hint
+	t.hint = func(start cursor) []byte {
+		if t.entry == nil {
+			return nil
 		}
+		// Messages finish out of order, so the entry has to stand for all that was submitted.
+		t.entry.Cut = t.cut
+		_ = s.catalog.save(t.entry)    // a store that has failed also fails the commit, which reports it
+		hint, _ := json.Marshal(start) // only numbers
+		return hint
 	}
 	return t
 }
@@ -59,33 +59,78 @@ func (t *tracked) readOn(ctx context.Context, last bool) error {
 	if !last && isUnchanged(t.caught, info) {
 		return nil
 	}
-	if t.ctx, t.raw = ctx, t.Offset; t.gzipped {
+	if t.follows && t.caught != nil && t.caught.Size() == info.Size() && !isUnchanged(t.caught, info) {
+		if text, err := t.entry.Text.retake(ctx, t.file); err != nil {
+			return err
+		} else if text != t.entry.Text {
+			return errReplaced
+		}
+	}
+	if t.caught, t.raw = info, t.Offset; t.gzipped {
 		t.raw = 0
 	}
-	t.caught = info
 	// Only a packed file that is complete comes to a proper end.
-	err = t.read(ctx, t, last || t.gzipped)
+	err = t.read(ctx, beforeRead{t, ctx.Err}, last || t.gzipped)
 	if t.unpacked = t.gzipped && err == nil && t.raw > 0; !last && t.gzipped && errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil // it is still being written
 	}
 	return err
 }
 
+// readWritten reads a file that is not followed, and that a later run will go on with. If it ends in the
+// middle of a record its writer may be at work, so that record counts only once the file has been still.
+// left says that it has grown instead, and again ends in such a record.
+func (t *tracked) readWritten(ctx context.Context) (left bool, err error) {
+	if err := t.readOn(ctx, false); err != nil || !t.endsInRecord() {
+		return false, err
+	}
+	for whole := t.endsInValue(); ; {
+		info, err := t.file.Stat()
+		switch {
+		case err != nil:
+			return false, err
+		case info.Size() != t.raw:
+			err := t.readOn(ctx, false)
+			return t.endsInRecord(), err
+		case whole || isStill(info):
+			return false, t.readOn(ctx, true)
+		}
+		if err := pause(ctx, pollInterval); err != nil {
+			return false, err
+		}
+	}
+}
+
+func (t *tracked) endsInRecord() bool { return t.raw > t.Offset || t.InArray }
+
+// endsInValue reports whether all that is left is a line of JSON that could not go on, as a number could.
+func (t *tracked) endsInValue() bool {
+	if t.format != formatJSONL || t.raw-t.Offset > int64(t.limits.MessageSize) {
+		return false
+	}
+	line := make([]byte, t.raw-t.Offset)
+	if _, err := t.file.ReadAt(line, t.Offset); err != nil {
+		return false
+	}
+	last := line[len(line)-1]
+	line = jsonscan.Trim(bytes.TrimPrefix(line, byteOrderMark))
+	return len(line) == 0 || isJSON(line) && (last < '0' || last > '9')
+}
+
 // Read reads on, and keeps the fingerprint up to date.
 func (t *tracked) Read(buffer []byte) (int, error) {
-	if err := t.ctx.Err(); err != nil {
-		return 0, err
-	}
 	n, err := t.file.ReadAt(buffer, t.raw)
-	if t.hint != nil {
-		seen, whole := takeFingerprint(t.file, max(t.raw+int64(n), t.seen.Size))
+	if e := t.entry; e != nil {
+		seen, whole := e.Read, true
+		if end := t.raw + int64(n); n > 0 && end > seen.Size {
+			seen, whole = takeFingerprint(t.file, end)
+			t.grew = time.Now()
+		}
 		// Checked last, so that neither the bytes nor the new fingerprint can be those of other content.
-		if t.follows && (!whole || !t.seen.matches(t.file)) {
+		if t.follows && (!whole || !e.Read.matches(t.file)) {
 			return 0, errReplaced
 		}
-		if seen.Size > t.seen.Size {
-			t.seen, t.grew = seen, time.Now()
-		}
+		e.Read = seen
 	}
 	if t.raw += int64(n); n > 0 {
 		return n, nil
@@ -96,6 +141,9 @@ func (t *tracked) Read(buffer []byte) (int, error) {
 func isUnchanged(was, is os.FileInfo) bool {
 	return was != nil && os.SameFile(was, is) && was.Size() == is.Size() && was.ModTime().Equal(is.ModTime())
 }
+
+// isStill reports whether a file has been left alone for long enough to take its writer for finished.
+func isStill(info os.FileInfo) bool { return time.Since(info.ModTime()).Abs() >= stillness }
 
 func (t *tracked) isAtItsPath() bool {
 	info, err := os.Stat(t.path)
