@@ -10,10 +10,21 @@ import (
 	"strings"
 )
 
-// viewerOf trusts whoever has the token or, if there is none, is on this machine.
+// A viewer is someone who has asked. What may have come from a message is shown only to a trusted one.
+type viewer struct{ trusted bool }
+
+func (v viewer) private(text string) string {
+	if v.trusted {
+		return text
+	}
+	return ""
+}
+
+// viewerOf trusts whoever has the token or, if there is none, could read the data folder anyway: the host's own
+// user on this machine. A proxy that runs as another user is thus a stranger, whatever headers it sends.
 func (s *Server) viewerOf(r *http.Request) viewer {
 	if s.token == "" {
-		return viewer{trusted: isLocal(r)}
+		return viewer{trusted: isLocal(r) && isOwnUser(r)}
 	}
 	_, given, isBasic := r.BasicAuth()
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); !isBasic && strings.EqualFold(scheme, "Bearer") {

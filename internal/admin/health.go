@@ -10,8 +10,9 @@ import (
 
 // health is the answer of /healthz and /readyz.
 type health struct {
-	Status string        `json:"status"`
-	Routes []routeHealth `json:"routes"`
+	Status       string        `json:"status"`
+	ReloadFailed bool          `json:"reload_failed"`
+	Routes       []routeHealth `json:"routes"`
 }
 
 // The values of status.
@@ -37,19 +38,9 @@ type trouble struct {
 	Error    string `json:"error,omitzero"`
 }
 
-// A viewer is someone who has asked. What may have come from a message is shown only to a trusted one.
-type viewer struct{ trusted bool }
-
-func (v viewer) private(text string) string {
-	if v.trusted {
-		return text
-	}
-	return ""
-}
-
 func (s *Server) health(v viewer) health {
 	statuses := s.host.Status()
-	h := health{Status: s.status(statuses)}
+	h := health{Status: s.status(statuses), ReloadFailed: s.host.Stale()}
 	for _, status := range statuses {
 		h.Routes = append(h.Routes, routeHealthOf(status, s.surveyor.backlog(s.host, status.Route.Name), v))
 	}

@@ -89,12 +89,15 @@ type fixture struct {
 	stop  func()
 }
 
-func start(t testing.TB, hostKeys string, lanes int) *fixture {
+func start(t testing.TB, hostKeys string, lanes int, changes ...func(*Server)) *fixture {
 	t.Helper()
 	reader, writer := io.Pipe()
 	plan, options := loadPlan(t, fmt.Sprintf(testFile, hostKeys, lanes)), quietOptions(reader)
 	server, err := Listen(plan.File.Host, "test", &options)
 	check(t, err)
+	for _, change := range changes {
+		change(server)
+	}
 	ctx, stop := context.WithCancel(t.Context())
 	host, err := engine.Start(ctx, plan, options)
 	check(t, err)
@@ -124,16 +127,20 @@ func (f *fixture) send(lines ...string) {
 // await waits until the route has this many outcomes and retries.
 func (f *fixture) await(outcomes, retries int64) {
 	f.t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(time.Millisecond) {
+	f.until(fmt.Sprint(outcomes, " outcomes and ", retries, " retries"), func() bool {
 		status, ended := f.host.Status()[0], int64(0)
 		for _, count := range status.Counts.Outcomes {
 			ended += count
 		}
-		if ended == outcomes && status.Counts.Retries == retries && int64(status.Parked.Count) >= retries {
-			return
-		}
+		return ended == outcomes && status.Counts.Retries == retries && int64(status.Parked.Count) >= retries
+	})
+}
+
+func (f *fixture) until(what string, condition func() bool) {
+	f.t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !condition(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
-			f.t.Fatalf("the counts stay at %+v", status.Counts)
+			f.t.Fatalf("waited in vain for %s; the counts are %+v", what, f.host.Status()[0].Counts)
 		}
 	}
 }
@@ -144,9 +151,10 @@ func (f *fixture) forgetSurvey() {
 	f.surveyor.expires = time.Time{}
 }
 
-// ask makes no connection, so that it can come from any address.
+// ask makes no connection, so that it can come from any address. It is the host's own user who asks.
 func (f *fixture) ask(path string, change ...func(*http.Request)) (status int, body string) {
-	request, response := httptest.NewRequest(http.MethodGet, f.url+path, nil), httptest.NewRecorder()
+	ctx := context.WithValue(f.t.Context(), ownUserKey{}, func() bool { return true })
+	request, response := httptest.NewRequestWithContext(ctx, http.MethodGet, f.url+path, nil), httptest.NewRecorder()
 	request.RemoteAddr = "127.0.0.1:50000"
 	for _, change := range change {
 		change(request)

@@ -42,6 +42,7 @@ var (
 	lanesMetric      = gaugeOf("lanes", "Lanes.", "route")
 	shardsMetric     = gaugeOf("shards", "Partitions of the source whose state this host holds.", "route")
 	readyMetric      = gaugeOf("source_ready", "1 if the source is connected.", "route")
+	reloadMetric     = gaugeOf("reload_failed", "1 while the last reload has failed, so that the file is not what runs.")
 	failingMetric    = gaugeOf("endpoint_failing", "1 while the source or a sink is being retried.", "route", "endpoint")
 )
 
@@ -87,6 +88,7 @@ type collector struct{ *Server }
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
+	out <- reloadMetric.of(oneIf(c.host.Stale()))
 	for name, module := range c.host.Plan().Modules {
 		out <- trapsMetric.of(float64(module.Traps()), name)
 	}
@@ -102,8 +104,15 @@ func (m metric) of(value float64, labels ...string) prometheus.Metric {
 	return prometheus.MustNewConstMetric(m.Desc, m.kind, value, labels...)
 }
 
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
 func statusMetrics(s engine.RouteStatus, b *backlog) []prometheus.Metric {
-	route, truth := s.Route.Name, map[bool]float64{true: 1}
+	route := s.Route.Name
 	metrics := []prometheus.Metric{
 		readMetric.of(float64(s.Counts.Read), route),
 		retriesMetric.of(float64(s.Counts.Retries), route),
@@ -113,8 +122,8 @@ func statusMetrics(s engine.RouteStatus, b *backlog) []prometheus.Metric {
 		oldestMetric.of(b.oldestSeconds(), route),
 		lanesMetric.of(float64(s.Lanes), route),
 		shardsMetric.of(float64(len(s.Shards)), route),
-		readyMetric.of(truth[s.Ready], route),
-		failingMetric.of(truth[s.Troubles["from"] != ""], route, "from"),
+		readyMetric.of(oneIf(s.Ready), route),
+		failingMetric.of(oneIf(s.Troubles["from"] != ""), route, "from"),
 	}
 	for outcome, count := range s.Counts.Outcomes {
 		metrics = append(metrics, outcomesMetric.of(float64(count), route, plugs.Outcome(outcome).String()))
@@ -124,7 +133,7 @@ func statusMetrics(s engine.RouteStatus, b *backlog) []prometheus.Metric {
 			queueBytesMetric.of(float64(q.load.Bytes), route, q.name), fullnessMetric.of(q.fullness(), route, q.name))
 	}
 	for sink := range s.Route.Sinks() {
-		metrics = append(metrics, failingMetric.of(truth[s.Troubles[sink] != ""], route, sink))
+		metrics = append(metrics, failingMetric.of(oneIf(s.Troubles[sink] != ""), route, sink))
 	}
 	return metrics
 }

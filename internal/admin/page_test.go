@@ -19,6 +19,7 @@ func TestPageInChromium(t *testing.T) {
 	f := start(t, `admin_token = "sesame"`, 20)
 	f.send(fmt.Sprintf(`{"key":%q,"do":"retry"}`, key), fmt.Sprintf(`{"key":"b","do":"reject","why":%q}`, reason), `{"key":"c"}`)
 	f.await(2, 1)
+	f.host.SetStale(true)
 
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -46,7 +47,7 @@ func TestPageInChromium(t *testing.T) {
 			t.Errorf("the page lacks the text %q", want)
 		}
 	}
-	if elements["img"] != 1 || elements["script"] != 1 || elements["lane"] != 20 || t.Failed() {
+	if !strings.Contains(string(dump), `id="reload" class="notice bad">`) || elements["img"] != 1 || elements["script"] != 1 || elements["lane"] != 20 || t.Failed() {
 		t.Errorf("%v\n%s", elements, dump)
 	}
 }

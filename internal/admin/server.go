@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"sync"
 	"time"
 
@@ -29,6 +30,7 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 // A Server answers on host.admin.
 type Server struct {
 	token, version string
+	user           int // the id of the one that the host runs as
 	began          time.Time
 	logger         *slog.Logger
 	listener       net.Listener
@@ -47,9 +49,12 @@ func Listen(settings config.Host, version string, options *engine.Options) (*Ser
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{token: settings.AdminToken, version: version, logger: options.Logger, listener: listener, closing: make(chan struct{})}
+	s := &Server{
+		token: settings.AdminToken, version: version, user: os.Geteuid(),
+		logger: options.Logger, listener: listener, closing: make(chan struct{}),
+	}
 	s.http = http.Server{
-		Handler: s.handler(), ErrorLog: slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
+		Handler: s.handler(), ConnContext: s.notePeer, ErrorLog: slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
 		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 	}
 	options.Observer = &s.monitor

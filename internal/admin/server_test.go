@@ -21,14 +21,12 @@ import (
 	"github.com/pluglane/pluglane/internal/testenv"
 )
 
-func startWithTraffic(t *testing.T, hostKeys string) *fixture {
-	f := start(t, hostKeys, 4)
+func startWithTraffic(t *testing.T, hostKeys string, changes ...func(*Server)) *fixture {
+	f := start(t, hostKeys, 4, changes...)
 	f.send(`{"key":"secret-a","id":1}`, `{"key":"secret-a","id":1}`, `{"key":"secret-b","do":"reject","why":"secret-reason"}`,
 		`{"key":"secret-c","do":"retry"}`, `{"key":"secret-c"}`)
 	f.await(3, 1)
-	for f.host.Status()[0].Parked.Count < 2 {
-		time.Sleep(time.Millisecond)
-	}
+	f.until("both messages to be parked", func() bool { return f.host.Status()[0].Parked.Count == 2 })
 	return f
 }
 
@@ -37,11 +35,12 @@ func TestMetrics(t *testing.T) {
 	const calls = `pluglane_stage_calls_total{list="handler",position="1",route="orders",stage="obey"} 3`
 	var body string
 	// A lane reports when it goes idle, which is a moment after its outcomes.
-	for deadline := time.Now().Add(10 * time.Second); !strings.Contains(body, calls) && time.Now().Before(deadline); {
+	f.until(calls, func() bool {
 		_, body = f.ask("/metrics")
-	}
+		return strings.Contains(body, calls+"\n")
+	})
 	for _, want := range []string{
-		calls,
+		`pluglane_reload_failed 0`,
 		`pluglane_messages_read_total{route="orders"} 5`,
 		`pluglane_outcomes_total{outcome="delivered",route="orders"} 1`,
 		`pluglane_outcomes_total{outcome="duplicate",route="orders"} 1`,
@@ -93,29 +92,41 @@ func TestMetricsFollowAReload(t *testing.T) {
 func TestHealthNamesAStuckKeyAndItsAge(t *testing.T) {
 	began := time.Now()
 	f := startWithTraffic(t, "")
-	time.Sleep(20 * time.Millisecond)
+	parked := time.Now()
 	for _, path := range []string{"/healthz", "/readyz"} {
+		least := time.Since(parked).Seconds()
 		h := decode[health](f, path)
 		route := h.Routes[0]
 		if h.Status != statusReady || route.StuckKeys != 1 || len(route.Stuck) != 1 {
 			t.Fatalf("%s: %+v", path, h)
 		}
 		key := route.Stuck[0]
-		if key.Key != "secret-c" || key.Messages != 2 || key.Failures != 1 || key.Age < 0.02 || key.Age > time.Since(began).Seconds() || key.RetryIn < 3000 {
+		if key.Key != "secret-c" || key.Messages != 2 || key.Failures != 1 || key.Age <= least || key.Age > time.Since(began).Seconds() || key.RetryIn < 3000 {
 			t.Errorf("%s: %+v", path, key)
 		}
 	}
 
 	f.send(`{"key":"blocked","do":"block"}`)
 	var later *backlog
-	for later == nil || later.stuckKeys < 2 {
+	f.until("the blocked key", func() bool {
 		later = surveyRoute(f.host, "orders", time.Now().Add(stuckAfter))
-	}
+		return later.stuckKeys == 2
+	})
 	if later.stuck[0].Key != "secret-c" || later.stuck[1].Key != "blocked" {
 		t.Errorf("%+v", later.stuck)
 	}
 	if now := surveyRoute(f.host, "orders", began); now.stuckKeys != 1 {
 		t.Errorf("a call that has only just begun counts as stuck: %+v", now.stuck)
+	}
+}
+
+func TestFailedReloadIsShownAndLeavesTheHostReady(t *testing.T) {
+	f := startWithTraffic(t, "")
+	f.host.SetStale(true)
+	_, metrics := f.ask("/metrics")
+	h := decode[health](f, "/readyz")
+	if !h.ReloadFailed || h.Status != statusReady || !decode[view](f, "/status.json").ReloadFailed || !strings.Contains(metrics, "\npluglane_reload_failed 1\n") {
+		t.Errorf("%+v\n%s", h, metrics)
 	}
 }
 
@@ -144,9 +155,7 @@ func TestSourceThatCannotConnectIsNotReady(t *testing.T) {
 	from.Settings = unreachable{from.Settings}
 	check(t, f.host.Reload(plan))
 	defer f.stop()
-	for len(f.host.Status()[0].Troubles) == 0 {
-		time.Sleep(time.Millisecond)
-	}
+	f.until("the trouble", func() bool { return len(f.host.Status()[0].Troubles) > 0 })
 	if status, body := f.ask("/readyz"); status != http.StatusServiceUnavailable || !strings.Contains(body, statusConnecting) || !strings.Contains(body, "secret-refusal") {
 		t.Errorf("%d: %s", status, body)
 	}
@@ -155,42 +164,6 @@ func TestSourceThatCannotConnectIsNotReady(t *testing.T) {
 	}
 	if _, body := f.ask("/metrics"); !strings.Contains(body, `pluglane_endpoint_failing{endpoint="from",route="orders"} 1`) {
 		t.Error(body)
-	}
-}
-
-func TestWhoIsShownKeysAndErrors(t *testing.T) {
-	type change = func(*http.Request)
-	header := func(name, value string) change { return func(r *http.Request) { r.Header.Set(name, value) } }
-	named := func(host string) change { return func(r *http.Request) { r.Host = host } }
-	remote := func(r *http.Request) { r.RemoteAddr = "192.0.2.1:50000" }
-	open, closed := startWithTraffic(t, ""), startWithTraffic(t, `admin_token = "sesame"`)
-	for name, test := range map[string]struct {
-		*fixture
-		changes []change
-		trusted bool
-	}{
-		"loopback":            {open, nil, true},
-		"localhost":           {open, []change{named("localhost:9090")}, true},
-		"IPv6":                {open, []change{named("[::1]:9090"), func(r *http.Request) { r.RemoteAddr = "[::1]:1" }}, true},
-		"another machine":     {open, []change{remote}, false},
-		"a rebound name":      {open, []change{named("localhost.example.com:9090")}, false},
-		"a local proxy":       {open, []change{header("X-Forwarded-For", "192.0.2.1")}, false},
-		"an empty token":      {open, []change{remote, header("Authorization", "Bearer ")}, false},
-		"loopback, no token":  {closed, nil, false},
-		"a wrong token":       {closed, []change{header("Authorization", "Bearer sesam")}, false},
-		"the token":           {closed, []change{remote, header("Authorization", "bearer sesame")}, true},
-		"the token, by Basic": {closed, []change{remote, func(r *http.Request) { r.SetBasicAuth("any", "sesame") }}, true},
-	} {
-		for _, path := range []string{"/healthz", "/readyz", "/status.json", "/metrics", "/"} {
-			want := http.StatusOK
-			if test.fixture == closed && !test.trusted && !strings.HasSuffix(path, "z") {
-				want = http.StatusUnauthorized
-			}
-			status, body := test.ask(path, test.changes...)
-			if shown := strings.Contains(body, "secret-"); status != want || shown != (test.trusted && path != "/metrics" && path != "/") {
-				t.Errorf("%s, %s: %d, and shown is %v", name, path, status, shown)
-			}
-		}
 	}
 }
 

@@ -13,13 +13,14 @@ import (
 
 // A view is all that the status page shows.
 type view struct {
-	Status  string      `json:"status"`
-	File    string      `json:"file"`
-	Version string      `json:"version"`
-	Now     time.Time   `json:"now"`
-	Uptime  float64     `json:"uptime_seconds"`
-	Trusted bool        `json:"trusted"`
-	Routes  []routeView `json:"routes"`
+	Status       string      `json:"status"`
+	File         string      `json:"file"`
+	Version      string      `json:"version"`
+	Now          time.Time   `json:"now"`
+	Uptime       float64     `json:"uptime_seconds"`
+	ReloadFailed bool        `json:"reload_failed"`
+	Trusted      bool        `json:"trusted"`
+	Routes       []routeView `json:"routes"`
 }
 
 type routeView struct {
@@ -73,7 +74,7 @@ func (s *Server) view(v viewer) view {
 	plan, statuses := s.host.Plan(), s.host.Status()
 	page := view{
 		Status: s.status(statuses), File: v.private(filepath.Base(plan.File.Path)), Version: v.private(s.version),
-		Now: time.Now(), Uptime: time.Since(s.began).Seconds(), Trusted: v.trusted,
+		Now: time.Now(), Uptime: time.Since(s.began).Seconds(), ReloadFailed: s.host.Stale(), Trusted: v.trusted,
 	}
 	for _, status := range statuses {
 		route, b := status.Route, s.surveyor.backlog(s.host, status.Route.Name)

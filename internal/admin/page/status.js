@@ -144,6 +144,7 @@ function show(view) {
   about.textContent = [view.file, `up ${duration(view.uptime_seconds)}`].filter(Boolean).join(" · ");
   about.title = view.version;
   document.getElementById("hidden").hidden = view.trusted;
+  document.getElementById("reload").hidden = !view.reload_failed;
   routes.replaceChildren(...view.routes.map(route => routeCard(route, view.now)));
 }
 
