@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/pluglane/pluglane/bench/rig"
@@ -141,18 +140,12 @@ func (j brokerJob) bare() (rig.Result, error) {
 	if err := j.pair.fill(j.events, j.Seed); err != nil {
 		return rig.Result{}, err
 	}
-	began, cpu := time.Now(), cpuOfThisProcess()
+	began, cpu := time.Now(), rig.OwnCPU()
 	if err := j.pair.relay(j.events.Count); err != nil {
 		return rig.Result{}, err
 	}
-	result := rig.Result{Messages: j.events.Count, Wall: time.Since(began), CPU: cpuOfThisProcess() - cpu}
+	result := rig.Result{Messages: j.events.Count, Wall: time.Since(began), CPU: rig.OwnCPU() - cpu}
 	return result, j.check(rig.Job{})
-}
-
-func cpuOfThisProcess() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only for wrong arguments
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func (j brokerJob) check(job rig.Job) error {

@@ -17,7 +17,10 @@ func guestRows() (rows []rig.Row) {
 	// The plug that `host new` writes keeps a running total.
 	for _, language := range []string{"rust", "c", "zig", "assemblyscript", "go"} {
 		rows = append(rows, rig.Row{Name: "language/" + language, Setup: func(r *rig.Rig) ([]rig.Contender, error) {
-			if err := build(r.Dir, r.Host, "new", "plug", "--lang", language); err != nil {
+			// It needs no toolchain, so a failure is no reason to skip.
+			scaffold := exec.Command(r.Host, "new", "plug", "--lang", language)
+			scaffold.Dir = r.Dir
+			if _, err := rig.Run(scaffold); err != nil {
 				return nil, err
 			}
 			if err := build(r.Path("plug"), "./build"); err != nil {

@@ -71,7 +71,8 @@ func largeStore(r *rig.Rig) ([]rig.Contender, error) {
 		if err != nil {
 			return result, err
 		}
-		restart, err := rig.Run(in.HostCommand(in.Path("exchange.toml")))
+		// A host that had forgotten its place would put out something.
+		restart, err := in.measure(in.HostCommand(in.Path("exchange.toml")), new(rig.Digest), false)
 		result.Note = fmt.Sprintf("restart in %v", restart.Wall.Round(time.Millisecond))
 		return result, err
 	}}}, err

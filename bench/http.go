@@ -140,8 +140,5 @@ func httpFetch(r *rig.Rig) ([]rig.Contender, error) {
 
 func buildHTTPFloor(r *rig.Rig) (string, error) {
 	path := r.Path("httpfloor")
-	if output, err := exec.Command("go", "-C", filepath.Join(r.Root, "bench"), "build", "-o", path, "./httpfloor").CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building httpfloor: %w\n%s", err, output)
-	}
-	return path, nil
+	return path, r.GoBuild("bench/httpfloor", path)
 }

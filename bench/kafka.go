@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -154,15 +153,9 @@ func (k *kafkaRun) timed(command *exec.Cmd, round string, read ...string) (rig.R
 	return result, errors.Join(err, stopErr)
 }
 
-func ownCPU() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only for wrong arguments
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-}
-
 // bareLoop is the floor: the client that Pluglane uses, in a group, with no plug and no transaction.
 func (k *kafkaRun) bareLoop(round string) (rig.Result, error) {
-	began, cpu := time.Now(), ownCPU()
+	began, cpu := time.Now(), rig.OwnCPU()
 	client, err := kgo.NewClient(kgo.SeedBrokers(k.address), kgo.ConsumerGroup(round), kgo.ConsumeTopics(k.input))
 	if err != nil {
 		return rig.Result{}, err
@@ -182,7 +175,7 @@ func (k *kafkaRun) bareLoop(round string) (rig.Result, error) {
 		}
 	}
 	err = client.Flush(ctx)
-	result := rig.Result{Messages: k.events.Count, Wall: time.Since(began), CPU: ownCPU() - cpu}
+	result := rig.Result{Messages: k.events.Count, Wall: time.Since(began), CPU: rig.OwnCPU() - cpu}
 	return result, errors.Join(err, k.verify(round, rig.Job{}.Want(k.events, k.Seed)))
 }
 
@@ -198,12 +191,18 @@ func onRestore(r *rig.Rig) ([]rig.Contender, error) {
 	if err == nil {
 		_, err = k.pluglane(round)
 	}
+	// The totals of the further events are right only if the state was restored.
+	want, totals := new(rig.Digest), map[int]int{}
+	k.job.Extend(want, totals, k.events, r.Seed)
+	further := rig.Events{Count: 100, Keys: 100, Size: 50}
 	return []rig.Contender{{Name: "Pluglane, keys restored", Run: func() (rig.Result, error) {
 		file, err := k.hostFile(round)
-		if err := errors.Join(err, k.fill(rig.Events{Count: 100, Keys: 100, Size: 50})); err != nil {
+		if err := errors.Join(err, k.fill(further)); err != nil {
 			return rig.Result{}, err
 		}
-		return k.timed(k.HostCommand(file), round, k.input)
+		k.job.Extend(want, totals, further, r.Seed)
+		result, err := k.timed(k.HostCommand(file), round, k.input)
+		return result, errors.Join(err, k.verify(round, want))
 	}}}, err
 }
 

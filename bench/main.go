@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -54,6 +53,12 @@ func run(r rig.Rig, pattern string, rounds int, solo bool) error {
 	if err != nil {
 		return err
 	}
+	selected := slices.DeleteFunc(rows(), func(row rig.Row) bool { return !chosen.MatchString(row.Name) })
+	if len(selected) == 0 {
+		return fmt.Errorf("no row matches %q; -list names them", pattern)
+	} else if rounds < 1 {
+		return errors.New("-rounds must be at least 1")
+	}
 	if r.Root, err = filepath.Abs(".."); err != nil {
 		return err
 	}
@@ -64,8 +69,9 @@ func run(r rig.Rig, pattern string, rounds int, solo bool) error {
 	defer os.RemoveAll(scratch)
 	if r.Host == "" {
 		r.Host = filepath.Join(scratch, "host")
-		if output, err := exec.Command("go", "-C", r.Root, "build", "-o", r.Host, "./cmd/host").CombinedOutput(); err != nil {
-			return fmt.Errorf("building the host; is this run from bench/? %w\n%s", err, output)
+		// As a release is: the tag lets the linker drop unused code, which would count as memory.
+		if err := r.GoBuild("cmd/host", r.Host, "-tags", "grpcnotrace"); err != nil {
+			return err
 		}
 	}
 	if r.Host, err = filepath.Abs(r.Host); err != nil {
@@ -75,10 +81,7 @@ func run(r rig.Rig, pattern string, rounds int, solo bool) error {
 	fmt.Println("| row | contender | messages/s | Pluglane's ratio | CPU/message | peak memory | note |")
 	fmt.Println("| --- | --- | ---: | ---: | ---: | ---: | --- |")
 	var failures error
-	for _, row := range rows() {
-		if !chosen.MatchString(row.Name) {
-			continue
-		}
+	for _, row := range selected {
 		r.Dir = filepath.Join(scratch, "row")
 		if err := runRow(r, row, rounds, solo); errors.As(err, new(rig.Skip)) {
 			fmt.Printf("| %s | | | | | | skipped: %v |\n", row.Name, err)

@@ -72,7 +72,12 @@ type Job struct {
 // Want returns the digest of the right output.
 func (j Job) Want(events Events, seed uint64) *Digest {
 	var want Digest
-	totals := map[int]int{}
+	j.Extend(&want, map[int]int{}, events, seed)
+	return &want
+}
+
+// Extend adds the right output for further events to a digest, and their amounts to the keys' totals.
+func (j Job) Extend(want *Digest, totals map[int]int, events Events, seed uint64) {
 	for event := range events.All(seed) {
 		line := event.Line
 		if j.Dedup && event.Repeat {
@@ -90,7 +95,6 @@ func (j Job) Want(events Events, seed uint64) *Digest {
 		}
 		want.Add(line)
 	}
-	return &want
 }
 
 func upperASCII(line []byte) []byte {

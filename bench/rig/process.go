@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 	"time"
 )
@@ -92,4 +93,21 @@ func Run(command *exec.Cmd) (Result, error) {
 		return Result{}, err
 	}
 	return p.Wait()
+}
+
+// OwnCPU is what this process has used so far.
+func OwnCPU() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only for wrong arguments
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// GoBuild runs go build in a folder of the checkout.
+func (r *Rig) GoBuild(folder, output string, flags ...string) error {
+	command := exec.Command("go", append([]string{"build", "-o", output}, flags...)...)
+	command.Dir = filepath.Join(r.Root, folder)
+	if text, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("building %s; is this run from bench/? %w\n%s", folder, err, text)
+	}
+	return nil
 }
