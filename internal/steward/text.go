@@ -110,14 +110,12 @@ func (s *Steward) stateCommand(args ...string) string {
 	if path := s.file().Path; path != DefaultFile {
 		args = append(args, "-f", path)
 	}
-	line := s.Program + " state"
-	for _, arg := range args {
+	for i, arg := range args {
 		if !shellSafe.MatchString(arg) {
-			arg = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+			args[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
 		}
-		line += " " + arg
 	}
-	return line
+	return s.Program + " state " + strings.Join(args, " ")
 }
 
 // DefaultFile is the TOML file of a command that names none.
