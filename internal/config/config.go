@@ -123,8 +123,8 @@ type Route struct {
 	// Preparation and Stages are the plug lists with their pipelines written out: prepare in the one, and
 	// incoming, handler and outgoing in the other.
 	Preparation, Stages []Stage
-	// FeedsState says that it hands its output over to a stateful route, directly or through others.
-	FeedsState bool
+	// feedsState says that it hands its output over to a stateful route, directly or through others.
+	feedsState bool
 }
 
 const mostLanes = 10_000
@@ -163,37 +163,6 @@ func (r *Route) Sinks() map[string]*Sink {
 		sinks[SinkDestination+name] = sink
 	}
 	return sinks
-}
-
-// Dedups reports whether the route has a dedup stage.
-func (r *Route) Dedups() bool {
-	return slices.ContainsFunc(r.Stages, Stage.dedups)
-}
-
-// DedupBy returns where dedup finds the id, if the route has one such stage and that is its first.
-func (r *Route) DedupBy() (by plugs.Selector) {
-	if len(r.Stages) > 0 && r.Stages[0].dedups() && !slices.ContainsFunc(r.Stages[1:], Stage.dedups) {
-		by = r.Stages[0].Builtin.(*builtin.Dedup).By
-	}
-	return by
-}
-
-// Verifies reports whether the route checks the signatures of its messages.
-func (r *Route) Verifies() bool {
-	return slices.ContainsFunc(slices.Concat(r.Preparation, r.Stages), func(s Stage) bool { return s.Builtin != nil && s.Name == "verify_hmac" })
-}
-
-// Stateful reports whether the route may remember anything from one message to the next.
-func (r *Route) Stateful() bool {
-	return r.Dedups() || !r.Unordered && slices.ContainsFunc(r.Stages, func(s Stage) bool { return s.Builtin == nil })
-}
-
-// Traits are those of the route's source. A route with none ends when those that feed it do.
-func (r *Route) Traits() connector.Traits {
-	if r.From == nil || r.From.Settings == nil {
-		return connector.Traits{Finite: true, AtRest: true}
-	}
-	return r.From.Settings.Traits()
 }
 
 // Retry is a route's retry table.

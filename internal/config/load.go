@@ -43,6 +43,7 @@ func Read(path string, content map[string]any, binder *settings.Binder, kinds []
 	}
 	l.orderRoutes()
 	l.traceState()
+	l.checkSources()
 	return l.file, l.Err()
 }
 

@@ -62,12 +62,12 @@ func (l *loader) feeds(from, to *Route) (feeds bool) {
 	return feeds
 }
 
-// traceState sets each route's FeedsState, downstream first.
+// traceState sets each route's feedsState, downstream first.
 func (l *loader) traceState() {
 	for _, route := range slices.Backward(l.file.Order) {
 		for _, sink := range route.Sinks() {
-			if fed := l.file.Routes[sink.Route.Name]; fed != nil && (fed.Stateful() || fed.FeedsState) {
-				route.FeedsState = true
+			if fed := l.file.Routes[sink.Route.Name]; fed != nil && (fed.Stateful() || fed.feedsState) {
+				route.feedsState = true
 			}
 		}
 	}

@@ -29,6 +29,9 @@ type Stage struct {
 
 func (s Stage) dedups() bool { return s.Window != "" }
 
+// Verifies reports whether the stage checks signatures.
+func (s Stage) Verifies() bool { return s.Builtin != nil && s.Name == "verify_hmac" }
+
 // nameWindows names the dedup stages of one list: LIST:BY, or LIST.2of3:BY among several with the same by.
 // Adding or removing such a twin renames them all, so that none takes over another's marks unnoticed.
 func nameWindows(stages []Stage) {

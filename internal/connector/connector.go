@@ -40,6 +40,8 @@ type Env struct {
 	DedupBy    plugs.Selector
 	FeedsState bool // it hands its output over to a stateful route, directly or through others
 	Verifies   bool // it has a verify_hmac stage, so its source must keep nothing of a message unchecked
+	// Authenticates says that such a stage is in prepare, so that no forgery reaches a key, its state or its marks.
+	Authenticates bool
 }
 
 // ErrReaderGone is how a sink says that its pipe was closed. The host then stops quietly.

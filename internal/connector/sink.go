@@ -47,7 +47,6 @@ type ConcurrentSink interface {
 	Concurrency() (calls int, unordered bool)
 }
 
-
 // A Resumer is a sink that can see what it has written, so that a durable run writes each output once.
 type Resumer interface {
 	// Resume is called once in a durable run, before any Send. It marks as Done those of the waiting outputs

@@ -30,6 +30,12 @@ type Traits struct {
 	Sole       string // if set, no two routes may have a source with the same value
 }
 
+// A RouteChecker is SourceSettings with rules that depend on their route, to be checked as the file is loaded.
+type RouteChecker interface {
+	// CheckRoute is given only the part of an Env that describes the route.
+	CheckRoute(route Env) error
+}
+
 // An Interpreter is SourceSettings that can say what their source makes of a message, so that the inputs of
 // a test case are treated alike.
 type Interpreter interface {
@@ -66,6 +72,8 @@ type Intake interface {
 	// Progress returns the position in a stream below which everything is finished, and the Hint of the
 	// latest batch that began at or below it.
 	Progress(stream string) (position uint64, hint []byte)
+	// Forget frees what is kept of a stream that will never be read again, and has no input unsettled.
+	Forget(stream string) error
 	// Ready tells whether the source is connected, for the readiness check. It starts out as false.
 	Ready(ready bool)
 	// AwaitOutput waits until the sinks have all the output that is committed by now.
@@ -153,6 +161,7 @@ type Failure struct {
 	Stage    string
 	Attempts int
 	Cause    Cause
+	Verified bool // the message had passed a verify_hmac stage
 }
 
 // A Cause is a sort of failure.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/pluglane/pluglane/internal/connector"
@@ -44,6 +45,7 @@ type try struct {
 	now          time.Time
 	stage        *stage
 	stageName    string
+	cleared      int    // how many stages it has got through
 	idAtEntry    []byte // of the message that the plug was given
 	fired        []byte
 	stale        bool // the job was for a timer that has since been changed
@@ -98,7 +100,7 @@ func (a *attempt) run(j *job, number int, arena *plugs.Arena) (plugs.Verdict, er
 		if verdict, err := a.runStage(i); verdict != plugs.Pass {
 			return verdict, err
 		}
-		a.fired = nil
+		a.fired, a.cleared = nil, i+1
 	}
 	return plugs.Pass, nil
 }
@@ -163,8 +165,12 @@ func (a *attempt) failure(verdict plugs.Verdict, err error) ending {
 	if err == nil {
 		err = fmt.Errorf("the plug answered %s, and gave no reason", verdict)
 	}
-	return failure(a.job, cause, a.stageName, a.number, err)
+	end := failure(a.job, cause, a.stageName, a.number, err)
+	end.result.Failure.Verified = a.slot != nil && verifies(a.program.preparation) || verifies(a.stages[:a.cleared])
+	return end
 }
+
+func verifies(stages []stage) bool { return slices.ContainsFunc(stages, stage.Verifies) }
 
 // idle lets go of the last message, which may be large.
 func (a *attempt) idle() {

@@ -21,7 +21,8 @@ import (
 type fanOut struct {
 	*outlet
 	sending, waiting context.Context // of the calls that are under way, and of those that wait for a turn
-	turns            *semaphore.Weighted
+	// Outputs that have failed get half of the turns at most, so that calls that time out leave some for other keys.
+	turns, retryTurns *semaphore.Weighted
 	// failures is spent by each call that fails. While it is empty nothing is tried again, so that a receiver
 	// that is down is not asked once for every key.
 	failures    *rate.Limiter
@@ -42,7 +43,8 @@ func (o *outlet) fanOut(ctx context.Context, sink connector.ConcurrentSink) (err
 	defer stopWaiting()
 	f := &fanOut{
 		outlet: o, sending: ctx, waiting: waiting,
-		turns: semaphore.NewWeighted(int64(calls)), failures: rate.NewLimiter(rate.Limit(calls), 2*calls),
+		turns: semaphore.NewWeighted(int64(calls)), retryTurns: semaphore.NewWeighted(int64(calls+1) / 2),
+		failures: rate.NewLimiter(rate.Limit(calls), 2*calls),
 	}
 	// Far more lanes than calls, so that a slow call seldom holds up another key.
 	lanes := exchange.NewLanes(512+calls, exchange.LanesConfig[*send]{NewWorker: func(int) exchange.Worker[*send] { return f }})
@@ -113,6 +115,12 @@ func (*fanOut) Close() {}
 func (f *fanOut) offer(s *send) error {
 	if s.output[0].Done {
 		return nil
+	}
+	if s.waits != nil {
+		if err := f.retryTurns.Acquire(f.waiting, 1); err != nil {
+			return err
+		}
+		defer f.retryTurns.Release(1)
 	}
 	if err := f.turns.Acquire(f.waiting, 1); err != nil {
 		return err

@@ -66,6 +66,25 @@ func TestASlowCallHoldsUpNoOtherKey(t *testing.T) {
 	})
 }
 
+func TestCallsThatKeepTimingOutLeaveTurnsForOtherKeys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, began := newRig(t, nil), time.Now()
+		r.sinkFault = func(output *connector.Output) error {
+			if string(output.Key) == "9" || time.Since(began) > time.Hour {
+				return nil
+			}
+			time.Sleep(30 * time.Second)
+			return errOnPurpose
+		}
+		r.start(fannedOut).sendMany(9, ofTenKeys)
+		time.Sleep(10*time.Minute + 15*time.Second)
+		r.send(ofTenKeys(9))
+		time.Sleep(time.Second)
+		r.want("out", ofTenKeys(9))
+		r.finish()
+	})
+}
+
 func TestAReceiverThatIsDownIsNotAskedForEveryKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var calls atomic.Int32

@@ -41,6 +41,8 @@ func (f *feed) Progress(stream string) (uint64, []byte) {
 	return f.route.streams.named(stream).watermark()
 }
 
+func (f *feed) Forget(stream string) error { return f.route.streams.forget(stream) }
+
 // start runs the source, once the one that it replaces, if any, has had all its inputs settled. Before
 // that, the new one could deliver again what is still under way.
 func (f *feed) start(replaced *feed) {

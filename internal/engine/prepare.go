@@ -78,7 +78,9 @@ const mostPreparedBytes = 1 << 20
 // queue takes a job with the result of identifying it.
 func (pr *preparer) queue(p *program, j *job, stage string, err error, ended []ending) []ending {
 	if err != nil {
-		return append(ended, failure(j, connector.Malformed, stage, 1, err))
+		end := failure(j, connector.Malformed, stage, 1, err)
+		end.result.Failure.Verified = verifies(p.preparation)
+		return append(ended, end)
 	}
 	if len(pr.ready) == 0 {
 		pr.since = time.Now()

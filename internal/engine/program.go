@@ -144,20 +144,11 @@ func (r *route) discard(p *program) {
 }
 
 func (r *route) env(settings *config.Route, file *config.File) connector.Env {
-	env, options := needsOf(settings), &r.host.options
+	env, options := settings.Description(), &r.host.options
 	env.Route, env.Dir, env.Logger, env.Limits = r.name, file.Dir, r.logger, &file.Limits
 	env.Durable, env.Space = r.durable, r.space.Rows(layout.Source)
 	env.Stdin, env.Stdout, env.Stderr = options.Stdin, options.Stdout, options.Stderr
 	return env
-}
-
-// needsOf returns the part of an Env that describes the route.
-func needsOf(route *config.Route) connector.Env {
-	return connector.Env{
-		Key: route.Key, Prepares: len(route.Preparation) > 0,
-		Stateful: route.Stateful(), Dedups: route.Dedups(), Verifies: route.Verifies(),
-		DedupBy: route.DedupBy(), FeedsState: route.FeedsState, Unordered: route.Unordered,
-	}
 }
 
 func (r *route) openWindow(name string) (*window.Window, error) {

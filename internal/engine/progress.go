@@ -58,6 +58,19 @@ func (s *streams) named(name string) *progress {
 	return p
 }
 
+func (s *streams) forget(name string) error {
+	p := s.named(name)
+	if p == nil {
+		return nil
+	}
+	s.mu.Lock()
+	delete(s.byName, name)
+	s.mu.Unlock()
+	var writes plugs.Writes
+	writes.Delete(p.key)
+	return s.route.applyNow(&writes)
+}
+
 func (p *progress) load() error {
 	stored, found, err := p.parts.Get(p.key)
 	if found {

@@ -1,6 +1,8 @@
 package engine_test
 
 import (
+	"crypto/hmac"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -223,5 +225,28 @@ func TestPrepareSplitsAMessageOverKeys(t *testing.T) {
 	}
 	if want := [plugs.Outcomes]int64{plugs.Delivered: 1, plugs.Dropped: 1, plugs.Failed: 1}; counts.Outcomes != want {
 		t.Errorf("%+v", counts)
+	}
+}
+
+func TestAFailureSaysWhetherTheSignatureHadBeenChecked(t *testing.T) {
+	mac := hmac.New(sha256.New, []byte("s"))
+	mac.Write([]byte(`{}`))
+	sign := fmt.Sprintf("{ use = 'set', to = 'header.X-Hub-Signature-256', value = '%x' }", mac.Sum(nil))
+	lists := strings.NewReplacer("SIGN", sign, "VERIFY", "{ use = 'verify_hmac', secret = 's' }", "FAIL", "'unwrap'")
+	for keys, verified := range map[string]bool{
+		"prepare = [VERIFY]":                                    false,
+		"prepare = [SIGN, FAIL, VERIFY]":                        false,
+		"prepare = [SIGN, VERIFY, FAIL]":                        true,
+		"prepare = [SIGN, VERIFY]\nkey = 'body.k'":              true,
+		"prepare = [SIGN, VERIFY]\noutgoing = [FAIL]":           true,
+		"prepare = [SIGN]\nincoming = [FAIL, VERIFY]":           false,
+		"prepare = [SIGN]\nincoming = [VERIFY, FAIL]":           true,
+		"prepare = [SIGN]\nkey = 'body.k'\nincoming = [VERIFY]": false,
+	} {
+		r := newRig(t, nil)
+		r.run(route(lists.Replace(keys)), `{}`)
+		if failure := r.settled[0].Failure; failure == nil || failure.Verified != verified {
+			t.Errorf("%s: %+v", keys, failure)
+		}
 	}
 }
