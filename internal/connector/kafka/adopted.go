@@ -8,7 +8,7 @@ import (
 
 // adopt takes a sink into the shard's transactions, if the shard's client can write what it would.
 func (t *tenure) adopt(settings connector.SinkSettings) connector.Sink {
-	if sink, ok := settings.(*sinkSettings); ok && t.sameLogin(&sink.Cluster) {
+	if sink, ok := settings.(*sinkSettings); ok && t.sameLogin(&sink.cluster) {
 		return &adopted{outlet: outlet{sinkSettings: sink}, tenure: t}
 	}
 	return nil

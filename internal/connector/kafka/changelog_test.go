@@ -28,14 +28,14 @@ type logRig struct {
 }
 
 func newLogRig(t *testing.T) *logRig {
-	cluster := connectortest.Must(kfake.NewCluster(kfake.NumBrokers(1)))
-	t.Cleanup(cluster.Close)
-	settings := &Cluster{Brokers: cluster.ListenAddrs(), Create: true}
+	fake := connectortest.Must(kfake.NewCluster(kfake.NumBrokers(1)))
+	t.Cleanup(fake.Close)
+	settings := &cluster{Brokers: fake.ListenAddrs(), Create: true}
 	d := connectortest.Must(settings.dialer())
 	client := connectortest.Must(d.dial())
 	defer client.Close()
 	log := connectortest.Must(settings.find(t.Context(), client, wanted{"log", 1, 1, map[string]string{cleanupPolicy: "compact", maxMessageBytes: "1000"}}))
-	return &logRig{t, cluster, d, log}
+	return &logRig{t, fake, d, log}
 }
 
 func (r *logRig) disk() plugs.Space {

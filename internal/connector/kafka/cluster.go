@@ -23,8 +23,8 @@ import (
 	"github.com/pluglane/pluglane/internal/connector/tlsconfig"
 )
 
-// Cluster is the settings that sources and sinks share.
-type Cluster struct {
+// A cluster is the settings that sources and sinks share.
+type cluster struct {
 	Brokers     []string          `toml:"brokers" required:"true" doc:"Some of the cluster's brokers, each as HOST:PORT."`
 	TLS         *tlsconfig.Client `toml:"tls" doc:"Connect with TLS. An empty table trusts the system's authorities."`
 	SASL        *saslSettings     `toml:"sasl" doc:"How to log in."`
@@ -63,7 +63,7 @@ func (s *saslSettings) mechanism() sasl.Mechanism {
 	})
 }
 
-func (c *Cluster) validate() error {
+func (c *cluster) validate() error {
 	switch {
 	case len(c.Brokers) == 0:
 		return errors.New(`brokers is empty; write one like ["localhost:9092"]`)
@@ -79,12 +79,12 @@ func (c *Cluster) validate() error {
 	return nil
 }
 
-func (c *Cluster) overlaps(other *Cluster) bool {
+func (c *cluster) overlaps(other *cluster) bool {
 	return slices.ContainsFunc(c.Brokers, func(broker string) bool { return slices.Contains(other.Brokers, broker) })
 }
 
 // sameLogin reports whether a client of one could stand in for a client of the other.
-func (c *Cluster) sameLogin(other *Cluster) bool {
+func (c *cluster) sameLogin(other *cluster) bool {
 	return c.overlaps(other) && reflect.DeepEqual(c.TLS, other.TLS) && reflect.DeepEqual(c.SASL, other.SASL)
 }
 
@@ -94,7 +94,7 @@ type dialer struct {
 	codec   kgo.CompressionCodec
 }
 
-func (c *Cluster) dialer() (dialer, error) {
+func (c *cluster) dialer() (dialer, error) {
 	codec := map[string]kgo.CompressionCodec{
 		"none": kgo.NoCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(),
 		"zstd": kgo.ZstdCompression(), "gzip": kgo.GzipCompression(),

@@ -96,6 +96,9 @@ func (c *consumer) begin(ctx context.Context) error {
 		return fmt.Errorf("the group %w: another host keeps state in it", errChanged)
 	}
 	stream := found.Series
+	if c.folder != "" {
+		stream = streamOf(c.input, c.partition) // the state that is fed must see no record twice
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.readers[stream] == nil {

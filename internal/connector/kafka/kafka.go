@@ -25,7 +25,7 @@ var Kind = connector.Kind{
 }
 
 type sourceSettings struct {
-	Cluster
+	cluster
 	Topic          string        `toml:"topic" required:"true" doc:"The topic to read."`
 	Group          string        `toml:"group" required:"true" doc:"The consumer group. A new one starts at the earliest offset."`
 	Partitioner    string        `toml:"partitioner" enum:"murmur2,crc32,fnv1a,custom" doc:"States that the topic is partitioned by the route's key, with the hash of Java's client, librdkafka or Sarama. A stateful route then does not repartition, and fails a record that is in the wrong partition. With custom, which is any other hash, it can check only that the key is the record's."`
@@ -54,11 +54,11 @@ func (s *sourceSettings) Traits() connector.Traits {
 
 func (s *sourceSettings) FedBy(settings connector.SinkSettings) bool {
 	sink, ok := settings.(*sinkSettings)
-	return ok && s.overlaps(&sink.Cluster) && sink.allows(s.Topic)
+	return ok && s.overlaps(&sink.cluster) && sink.allows(s.Topic)
 }
 
 type sinkSettings struct {
-	Cluster
+	cluster
 	Topic      string         `toml:"topic" doc:"The topic to write to. With topic_from, that of a message that names none."`
 	TopicFrom  plugs.Selector `toml:"topic_from" doc:"Where a message names its topic."`
 	Topics     []string       `toml:"topics" doc:"The topics that topic_from may name; * stands for any characters."`

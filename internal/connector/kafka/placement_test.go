@@ -224,6 +224,8 @@ func TestAFedRoutesStateIsNotSplit(t *testing.T) {
 			connectortest.Refuses(t, file, 1, "another data folder", "with a topic")
 			h.Stop()
 			connectortest.Refuses(t, file, 1, "another data folder")
+			// Offsets that are lost do not have the state see a record twice.
+			l.resetOffsets(connectortest.Must(l.admin.ListStartOffsets(t.Context(), l.prefix+"in")).Offsets())
 			h = h.again(file)
 			l.round(20)
 			l.settle()

@@ -40,25 +40,30 @@ func (r *rekeyer) Send(_ context.Context, outputs []connector.Output) error {
 	for i := range outputs {
 		message, start := &outputs[i].Message, len(d.values)
 		d.values = message.AppendRecord(d.values)
-		record := d.add(t.repartition.name, byKey, outputs[i].Key, d.values[start:])
 		if env.Unordered {
-			if record.Key = nil; env.Dedups {
-				record.Partition = t.meetingPlace(message, env.DedupBy)
-			}
+			d.add(t.repartition.name, t.meetingPlace(message, env), nil, d.values[start:])
+		} else {
+			d.add(t.repartition.name, t.homeOf(outputs[i].Key), outputs[i].Key, d.values[start:])
 		}
 	}
 	return nil
 }
 
+// homeOf returns the partition of the repartition topic that has a key's state.
+func (s *session) homeOf(key []byte) int32 { return int32(murmur2(key, int(s.repartition.partitions))) }
+
 // meetingPlace returns where the copies of an unordered route's message meet, as all that such a route keeps
 // is the marks of dedup. If only a later stage will know the id, that is one partition for all.
-func (t *tenure) meetingPlace(message *plugs.Message, by plugs.Selector) int32 {
-	if by.IsZero() {
+func (s *session) meetingPlace(message *plugs.Message, env *connector.Env) int32 {
+	if !env.Dedups {
+		return byKey
+	}
+	if env.DedupBy.IsZero() {
 		return 0
 	}
 	// Dedup reports an id that cannot be read.
-	if id, _ := message.Identity(by); len(id) > 0 {
-		return int32(murmur2(id, int(t.repartition.partitions)))
+	if id, _ := message.Identity(env.DedupBy); len(id) > 0 {
+		return s.homeOf(id)
 	}
 	return byKey
 }

@@ -63,7 +63,7 @@ func (s *source) Close() error {
 // where the state is not.
 func (s *source) Reconfigure(settings connector.SourceSettings, env connector.Env) (apply func(), err error) {
 	next, ok := settings.(*sourceSettings)
-	if !ok || !next.overlaps(&s.Cluster) || next.Topic != s.Topic || next.Group != s.Group {
+	if !ok || !next.overlaps(&s.cluster) || next.Topic != s.Topic || next.Group != s.Group {
 		return nil, nil
 	}
 	switch running, needed := s.way.Load(), next.wayFor(&env); {

@@ -41,7 +41,7 @@ func (t *tenure) describe(name string) (described connector.Shard, err error) {
 		described.Rekey = &rekeyer{tenure: t}
 	case t.topic == t.repartition:
 		t.reader.decode = decodeRekeyed
-		described.Owns = func(key []byte) bool { return murmur2(key, int(t.topic.partitions)) == int(t.partition) }
+		described.Owns = func(key []byte) bool { return t.homeOf(key) == t.partition }
 	default:
 		guard := newKeyGuard(t.Partitioner, t.topic, t.partition, t.space())
 		described.Owns = guard.owns

@@ -47,7 +47,7 @@ type wanted struct {
 }
 
 // find returns a topic with its settings, after making it if it is missing and the file allows that.
-func (c *Cluster) find(ctx context.Context, client *kgo.Client, want wanted) (*topic, error) {
+func (c *cluster) find(ctx context.Context, client *kgo.Client, want wanted) (*topic, error) {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
 	t, err := describe(ctx, client, want.name)
@@ -73,7 +73,7 @@ func (w wanted) shape() (text string) {
 	return text
 }
 
-func (c *Cluster) create(ctx context.Context, client *kgo.Client, want wanted) (*topic, error) {
+func (c *cluster) create(ctx context.Context, client *kgo.Client, want wanted) (*topic, error) {
 	const clustersChoice = -1
 	partitions, replicas := cmp.Or(want.partitions, int32(c.Partitions), clustersChoice), cmp.Or(int16(c.Replicas), want.replicas, clustersChoice)
 	configs := map[string]*string{}
