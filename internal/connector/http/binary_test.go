@@ -30,3 +30,13 @@ func (p *process) kill() {
 	_ = p.Process.Kill() // it may have ended already
 	_ = p.Wait()
 }
+
+// ask runs another command of the binary beside it.
+func ask(t *testing.T, dir string, env []string, args ...string) string {
+	t.Helper()
+	command := exec.Command(testenv.Host(t), args...)
+	command.Dir, command.Env = dir, append(command.Environ(), env...)
+	output, err := command.Output()
+	check(t, err)
+	return string(output)
+}

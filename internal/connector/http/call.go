@@ -42,16 +42,16 @@ var tokenForm = regexp.MustCompile(`^[\w~-][\w.~:-]{0,127}$`)
 // preferences returns the token of a request that is to be stored, and how long its caller will wait.
 func (c *call) preferences() (token string, wait time.Duration, refused *answer) {
 	async, wait := c.prefer()
-	chosen := c.r.Header[tokenHeader]
+	chosen, stores := c.r.Header[tokenHeader], c.setup.storesRequests(&c.setup.Env)
 	if wait < 0 && !async || wait > c.setup.ReplyTimeout {
 		wait = c.setup.ReplyTimeout
 	}
 	switch {
-	case len(chosen) == 0 && async && c.setup.storesRequests():
+	case len(chosen) == 0 && async && stores:
 		return rand.Text(), wait, nil
 	case len(chosen) == 0:
 		return "", 0, nil
-	case !c.setup.storesRequests():
+	case !stores:
 		return "", 0, refusal(http.StatusBadRequest, "this route keeps no replies, so it takes no %s; that needs async = true", tokenHeader)
 	case len(chosen) > 1 || !tokenForm.MatchString(chosen[0]):
 		return "", 0, refusal(http.StatusBadRequest, "a %s is 1 to 128 letters, digits and -_.~: that start with no . or :", tokenHeader)

@@ -8,11 +8,10 @@ import (
 	"strings"
 
 	"github.com/pluglane/pluglane/internal/connector"
-	"github.com/pluglane/pluglane/internal/layout"
 )
 
 // guard returns the refusal for a request that the source is not to serve.
-func (s *sourceSettings) guard(r *http.Request) *answer {
+func (s *setup) guard(r *http.Request, asksForReply bool) *answer {
 	if len(s.Tokens) > 0 {
 		if s.knows(r.Header.Get("Authorization")) {
 			return nil
@@ -23,8 +22,14 @@ func (s *sourceSettings) guard(r *http.Request) *answer {
 	if len(r.Header["Origin"]) > 0 {
 		return refusal(http.StatusForbidden, "a request with an Origin header comes from a web page, and is served only with a bearer token")
 	}
-	// A page whose own name has been pointed at loopback could otherwise read replies.
-	if !s.authenticates() && !s.AllowUnauthenticated && r.Host != s.Listen && r.Host != "" {
+	switch {
+	case s.authenticates() || s.AllowUnauthenticated:
+	case s.reliesOnSignatures(&s.Env):
+		if asksForReply {
+			return refusal(http.StatusForbidden, "this route takes only signed POSTs")
+		}
+	case r.Host != s.Listen:
+		// A page whose own name has been pointed at loopback could otherwise read replies.
 		if host := usualHost((&url.URL{Host: r.Host}).Hostname()); host != "" && !isLoopback(host) {
 			return refusal(http.StatusForbidden, "the Host header does not name loopback; behind a proxy, set token or allow_unauthenticated = true")
 		}
@@ -43,16 +48,20 @@ func (s *sourceSettings) knows(authorization string) bool {
 	return matches == 1 && strings.EqualFold(scheme, "Bearer")
 }
 
+func (s *sourceSettings) authenticates() bool {
+	return len(s.Tokens) > 0 || s.TLS != nil && s.TLS.ClientCA != ""
+}
+
+// reliesOnSignatures reports whether the route's verify_hmac is enough to keep strangers out.
+func (s *sourceSettings) reliesOnSignatures(route *connector.Env) bool {
+	return route.Authenticates && !s.storesRequests(route)
+}
+
 // storesRequests reports whether a request may be stored before the route has seen it. By default it may not
 // where a plug could be what keeps strangers out.
-func (s *setup) storesRequests() bool {
+func (s *sourceSettings) storesRequests(route *connector.Env) bool {
 	if s.Async != nil {
 		return *s.Async
 	}
-	return !s.Verifies && (!s.AllowUnauthenticated || !s.Prepares)
-}
-
-// mayBeForged reports whether a message failed with no signature found good, so that it is to be kept nowhere.
-func (s *setup) mayBeForged(failure *connector.Failure) bool {
-	return s.Verifies && failure != nil && (failure.Stage == layout.StageSource || failure.Stage == "verify_hmac")
+	return !route.Verifies && (!s.AllowUnauthenticated || !route.Prepares)
 }

@@ -44,6 +44,15 @@ func TestSettings(t *testing.T) {
 		from("listen = 'localhost:80', path = '/a'") + "to = { type = 'http', url = 'http://127.0.0.1/b' }":                             "",
 		from("listen = 'localhost:80'") + "to = { type = 'http', url = 'http://127.0.0.1:81' }":                                         "",
 
+		from("listen = ':80'") + "prepare = [" + verify + "]":               "",
+		from("listen = ':80', async = true") + "prepare = [" + verify + "]": "beyond loopback",
+		from("listen = ':80'") + "incoming = [" + verify + "]":              "beyond loopback",
+
+		route("", "key = 'header.x-api-key'"): "keep = ",
+		route("", "key = 'query.token'"):      "keep = ",
+		route("", "key = 'header.host'"):      "connection",
+		route("", "key = 'path.id'"):          "has no {id}",
+
 		to("url = 'a.example/hush'"):                                      "url is not one like",
 		to("url = 'http://a.example', tls = {}"):                          "https://",
 		to(`url = 'http://a.example', token = "hush\n"`):                  "white space",
@@ -55,9 +64,6 @@ func TestSettings(t *testing.T) {
 		if want == "" && err != nil || want != "" && !strings.Contains(fmt.Sprint(err), want) || strings.Contains(fmt.Sprint(err), "hush") {
 			t.Errorf("%s\ngave %v, want %q", file, err, want)
 		}
-	}
-	for key, want := range map[string]string{"header.x-api-key": "keep = ", "query.token": "keep = ", "header.host": "connection", "path.id": "has no {id}"} {
-		wantError(t, newRig(t).tryStart(route("", "key = '"+key+"'")), want)
 	}
 }
 
@@ -108,6 +114,8 @@ func TestCredentialsGoNoFurther(t *testing.T) {
 	}
 }
 
+const verify = "{ use = 'verify_hmac', secret = 's' }"
+
 func signature(secret, body string) string {
 	mac := hmac.New(sha256.New, []byte(secret))
 	mac.Write([]byte(body))
@@ -115,7 +123,7 @@ func signature(secret, body string) string {
 }
 
 func TestSignedBodiesStayAsSent(t *testing.T) {
-	r := start(t, route("async = true", "prepare = [{ use = 'verify_hmac', secret = 's' }]\noutgoing = ['wrap']\n"+scripted))
+	r := start(t, route("async = true", "prepare = ["+verify+"]\noutgoing = ['wrap']\n"+scripted))
 	const body = " {\"k\":1}\r\n"
 	r.post(body, asJSON, signature("s", body)).is(200, `"body":{"k":1}}`)
 	r.post(body, asJSON, signature("s", body), "Reply-Token: a").is(200, `"body":{"k":1}}`)
@@ -123,34 +131,34 @@ func TestSignedBodiesStayAsSent(t *testing.T) {
 	r.post(body, asJSON).is(422, "no signature")
 }
 
-func TestForgeryLeavesNothingBehind(t *testing.T) {
-	file := func(from string) string {
-		return route(from, "prepare = [{ use = 'verify_hmac', secret = 's' }]\n"+scripted)
-	}
+func TestOnlyWhatWasSignedIsKept(t *testing.T) {
+	file := func(from string) string { return route(from, "prepare = ['script', "+verify+"]\n"+scripted) }
 	r := start(t, file(""))
 	syncs := r.store.syncs.Load()
-	r.post(`{"k":1}`, async).is(422, "no signature")
+	r.post(`{"k":1}`, async, "Host: proxy.example").is(422, "no signature")
+	r.post(`{"k":1,"do":"reject"}`).is(422, "funds")
 	r.post(`{"k":1}`, "Reply-Token: a").is(400, "async = true")
-	if r.store.syncs.Load() != syncs {
-		t.Errorf("forgeries cost %d syncs", r.store.syncs.Load()-syncs)
+	r.get("/replies/r/a").is(403, "signed")
+	if syncs = r.store.syncs.Load() - syncs; syncs > 0 {
+		t.Errorf("forgeries cost %d syncs", syncs)
 	}
+	r.post(`{"keyless":1}`, signature("s", `{"keyless":1}`)).is(400, "has no key")
 
-	// Nor does one whose sender does not stay for the answer, unlike a signed message that fails.
-	const signed = `{"k":1,"signed":1,"do":"reject"}`
+	// Nor is a forgery kept whose sender does not stay for the answer.
 	check(t, r.reload(file("reply_timeout = '20ms'")))
 	r.failures.Lock()
-	for _, body := range []string{`{"k":0}`, `{"k":1}`, `{"k":`, signed} {
-		r.post(body, asJSON, signature("s", signed)).is(504, "")
+	for _, body := range []string{`{"k":0}`, `{"k":1}`, `{"k":`} {
+		r.post(body, asJSON).is(504, "")
 	}
 	r.failures.Unlock()
-	eventually(t, r.log.String, func() bool { return r.counts().Outcomes[plugs.Failed] == 5 })
-	if letters := r.rows(layout.Dead); len(letters) != 1 || !strings.Contains(letters[0], "signed") {
+	eventually(t, r.log.String, func() bool { return r.counts().Outcomes[plugs.Failed] == 6 })
+	if letters := r.rows(layout.Dead); len(letters) != 1 || !strings.Contains(letters[0], "keyless") {
 		t.Errorf("the dead letters are %q", letters)
 	}
 }
 
 func TestWhenRequestsAreStored(t *testing.T) {
-	const anyone, verify = "allow_unauthenticated = true\n", "{ use = 'verify_hmac', secret = 's' }"
+	const anyone = "allow_unauthenticated = true\n"
 	for _, test := range []struct {
 		from, stages string
 		status       int

@@ -39,7 +39,8 @@ func TestRoutesShareAListenerThroughReloads(t *testing.T) {
 	expect("/c", "added")
 	r.do("POST", "/z/b", "").is(404, "")
 
-	wantError(t, r.reload(named("new", "/c")+named("renamed", "/d")+"key = 'path.missing'"), "has no {missing}")
+	slower := strings.Replace(named("slower", "/e"), " }", ", client_timeout = '1h' }", 1)
+	wantError(t, r.reload(named("new", "/c")+named("renamed", "/d")+slower), "must agree")
 	expect("/a/b", "renamed")
 	expect("/c", "added")
 	if dials.Load() != 1 {

@@ -84,7 +84,11 @@ func (q *request) Record(input int, result *connector.Result, writes *plugs.Writ
 	if q.acceptance != nil {
 		q.source.inbox.record(writes, q, input)
 	}
-	return q.acceptance == nil && !q.gone.Load() || q.setup.mayBeForged(result.Failure)
+	if q.setup.Verifies && result.Failure != nil {
+		// A forgery is kept nowhere. What was signed is a dead letter, as webhooks are seldom sent again.
+		return !result.Failure.Verified
+	}
+	return q.acceptance == nil && !q.gone.Load()
 }
 
 func (q *request) Settle(input int, result *connector.Result) {

@@ -21,7 +21,7 @@ var (
 )
 
 func (s *source) serve(c *call, asksForReply bool) {
-	if refused := c.setup.guard(c.r); refused != nil {
+	if refused := c.setup.guard(c.r, asksForReply); refused != nil {
 		c.send(refused)
 		return
 	}

@@ -34,9 +34,6 @@ type setup struct {
 }
 
 func (s *sourceSettings) Open(env connector.Env) (connector.Source, error) {
-	if err := s.checkKey(env.Key); err != nil {
-		return nil, err
-	}
 	opened := &source{started: make(chan struct{}), stopped: make(chan struct{}), ready: newQueue(), shelf: newShelf(env.Space)}
 	opened.stop = sync.OnceFunc(func() { close(opened.stopped) })
 	opened.inbox = newInbox(opened, env.Space)
@@ -54,7 +51,7 @@ func (s *source) Reconfigure(next connector.SourceSettings, env connector.Env) (
 	if err := s.listener.suits(settings); err != nil {
 		return nil, err
 	}
-	return func() { s.takeUp(settings, env) }, settings.checkKey(env.Key)
+	return func() { s.takeUp(settings, env) }, nil
 }
 
 func (s *source) takeUp(settings *sourceSettings, env connector.Env) {

@@ -21,7 +21,7 @@ type sourceSettings struct {
 
 	Tokens               []string          `toml:"token" secret:"true" doc:"The bearer token that every request must have, or a list of such tokens."`
 	TLS                  *tlsconfig.Server `toml:"tls" doc:"Serve HTTPS. The files are read again when they change."`
-	AllowUnauthenticated bool              `toml:"allow_unauthenticated" doc:"Serve beyond loopback, or behind a proxy, with neither token nor tls.client_ca."`
+	AllowUnauthenticated bool              `toml:"allow_unauthenticated" doc:"Serve beyond loopback, or behind a proxy, with no token, no tls.client_ca and no verify_hmac in prepare."`
 	Screen
 
 	ReplyOutputs  bool          `toml:"reply_outputs" default:"true" doc:"Give callers the route's output. With false they learn only the outcome."`
@@ -49,10 +49,6 @@ func (s *sourceSettings) Validate() (err error) {
 	if slices.ContainsFunc(s.Tokens, badToken) {
 		err = errors.Join(err, errBadToken)
 	}
-	if !isLoopback(s.host) && !s.authenticates() && !s.AllowUnauthenticated {
-		err = errors.Join(err, fmt.Errorf("listen %q reaches beyond loopback, and anyone could post to it; "+
-			"set token or tls.client_ca, or else allow_unauthenticated = true", s.Listen))
-	}
 	return err
 }
 
@@ -62,10 +58,6 @@ func badToken(token string) bool { return token == "" || !visible(token) }
 
 func visible(text string) bool {
 	return !strings.ContainsFunc(text, func(c rune) bool { return c <= ' ' || c > '~' })
-}
-
-func (s *sourceSettings) authenticates() bool {
-	return len(s.Tokens) > 0 || s.TLS != nil && s.TLS.ClientCA != ""
 }
 
 func (s *sourceSettings) address() string { return net.JoinHostPort(s.host, strconv.Itoa(int(s.port))) }
@@ -90,6 +82,14 @@ func (s *sourceSettings) FedBy(settings connector.SinkSettings) bool {
 	}
 	host := usualHost(sink.target.Hostname())
 	return host == s.host || s.host == "" && isThisMachine(host) || host == "" && isLoopback(s.host)
+}
+
+func (s *sourceSettings) CheckRoute(route connector.Env) error {
+	if !isLoopback(s.host) && !s.authenticates() && !s.AllowUnauthenticated && !s.reliesOnSignatures(&route) {
+		return fmt.Errorf("listen %q reaches beyond loopback, and anyone could post to it; set token or tls.client_ca, "+
+			"or put verify_hmac in prepare and leave async off, or else set allow_unauthenticated = true", s.Listen)
+	}
+	return s.checkKey(route.Key)
 }
 
 // checkKey refuses a key that no request could supply.

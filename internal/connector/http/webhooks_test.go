@@ -49,6 +49,10 @@ func TestGitHubWebhooksExample(t *testing.T) {
 			deliver(i, "wrong", async).is(422, "does not match")
 			deliver(i, "right").is(200, line)
 		}
+		r.do("POST", "/github", "{}", signature("right", "{}")).is(422, "")
+		if letters := ask(t, dir, env, "dead", "list"); strings.Count(letters, "count") != 1 || strings.Contains(letters, "verify_hmac") {
+			t.Errorf("the one signed delivery that failed should be the only dead letter:\n%s", letters)
+		}
 		check(t, first.Process.Signal(syscall.SIGTERM))
 		if check(t, first.Wait()); first.stdout.String() != want.String() || totals["(none)"] == 0 {
 			t.Errorf("for %v it wrote:\n%s", totals, &first.stdout)
