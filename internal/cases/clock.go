@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// Start is the time at which each case begins.
-var Start = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+// epoch is the time at which each case begins.
+var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // A clock moves only when it is told to.
 type clock struct {

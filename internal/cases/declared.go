@@ -29,9 +29,9 @@ func declaredKinds(kinds []connector.Kind, unset []string) []connector.Kind {
 
 // A declaration is a source's or a sink's table.
 type declaration struct {
-	kind, format string
-	real         any
-	unset        []string
+	kind  string
+	real  any
+	unset []string
 }
 
 // BindSettings overlooks the faults of a table that uses a variable which is not set: the stand-in for a URL,
@@ -41,9 +41,6 @@ func (d *declaration) BindSettings(binder *settings.Binder, path string, value a
 		binder = &settings.Binder{Dir: binder.Dir}
 	}
 	binder.Bind(path, value, d.real)
-	if format, given := value.(map[string]any)["format"]; given {
-		new(settings.Binder).Bind(path, format, &d.format)
-	}
 }
 
 // byLine reports whether the kind reads or writes files or the standard streams.

@@ -40,7 +40,7 @@ type trial struct {
 
 // Run returns the ways in which the case did not go as it expects.
 func (r *Rig) Run(ctx context.Context, c *Case) (faults []string) {
-	t := &trial{Case: c, clock: clock{now: Start}}
+	t := &trial{Case: c, clock: clock{now: epoch}}
 	r.Network.expect(c.HTTP)
 	if err := r.run(ctx, t); err != nil {
 		return append(t.faults, err.Error())

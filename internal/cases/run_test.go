@@ -35,7 +35,7 @@ func (scripted) NewPlug() plugs.Plug {
 			return string(value)
 		}
 		stamp := func() {
-			m.SetHeader("at", []byte(a.Now().Sub(Start).String()))
+			m.SetHeader("at", []byte(a.Now().Sub(epoch).String()))
 		}
 		switch timer := string(a.FiredTimer()); timer {
 		case "":
@@ -245,7 +245,24 @@ input[2]: expected dropped, but the outcome is delivered`},
 			key = "path.id"
 			incoming = ["dedup", { use = "set", to = "body.q", from = "query.q" }, "wrap"]`, `
 			input = [{ body = "{}", path.id = 1, query.q = "x", headers.Idempotency-Key = "i" }, { path.id = 2, fields.message_id = "i", outcome = "duplicate" }]
-			output.body = '{"fields":{"message_id":"i","content_type":"application/json"},"headers":{},"body":{"q":"x"}}'`, ""},
+			output.body = '{"fields":{"message_id":"i","content_type":"application/json"},"headers":{"Idempotency-Key":"i"},"body":{"q":"x"}}'`, ""},
+		{"an input is read as the http source would read it", `
+			[route.main]
+			from = { type = "http", listen = "127.0.0.1:0", keep = "page_token" }
+			incoming = [{ use = "set", to = "header.page", from = "query.page_token" }, "wrap"]`, `
+			input = [{ body = "{}", headers = { content-type = "application/x-www-form-urlencoded", cookie = "a" }, query.page_token = 2 },
+				{ body = "{", headers.Content-Type = "application/json", outcome = "failed", error = "the body is not JSON" }]
+			output.body = '{"fields":{"content_type":"application/json"},"headers":{"page":"2"},"body":{}}'`, ""},
+		{"a failure that is answered is no dead letter, unless it was signed", `
+			route.letters = { outgoing = { use = "set", to = "body", from = "body.stage" }, to = "stdout" }
+			[route.main]
+			from = { type = "http", listen = "127.0.0.1:0" }
+			prepare = [{ use = "verify_hmac", secret = "test" }, "parse", { use = "set", to = "json", from = "body.payload" }]
+			key = "body.k"
+			dead_letter = { type = "route", name = "letters" }`, `
+			input = [{ body = "payload=%7B%7D", outcome = "failed", error = "signature" },
+				{ body = "payload=%7B%7D", outcome = "failed", error = "body.k is missing", headers.Content-Type = "application/x-www-form-urlencoded", headers.X-Hub-Signature-256 = "6d12448d7ad025990187027f7e674c61adb927d7f166fddab0b6e76f1b66fe5b" }]
+			output = { route = "letters", body = "key" }`, ""},
 		{"answers come in turn", downloadFile, `
 			http = [{ url = "https://api.test/a", body = "1", request_headers.Authorization = "Bearer PLUGLANE_TEST_TOKEN" }, { url = "https://api.test/a", body = "2" }]
 			input = [{ body = "https://api.test/a" }, { body = "https://api.test/a" }, { body = "https://api.test/a" },

@@ -1,15 +1,10 @@
 package cases
 
 import (
-	"bytes"
 	"context"
-	"fmt"
-	"mime"
-	"strings"
 
 	"github.com/pluglane/pluglane/internal/config"
 	"github.com/pluglane/pluglane/internal/connector"
-	"github.com/pluglane/pluglane/internal/jsonscan"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -19,6 +14,7 @@ const origin = "test input"
 // A source stands in for that of the route under test. It is its own settings, and its inputs' receipt.
 type source struct {
 	declared *declaredSource // nil if only other routes feed the route
+	answers  bool            // the real source tells senders of their failures
 	replies  *sink           // if the route's outputs go to nobody but the sender
 	inputs   chan *Input
 	results  chan result
@@ -30,11 +26,11 @@ type result struct {
 }
 
 func newSource(route *config.Route, outputs *recorder) *source {
-	s := &source{inputs: make(chan *Input, 1), results: make(chan result, 1)}
+	s := &source{answers: route.Traits().Replies, inputs: make(chan *Input, 1), results: make(chan result, 1)}
 	if route.From != nil {
 		s.declared = route.From.Settings.(*declaredSource)
 	}
-	if route.To == nil && route.Traits().Replies {
+	if route.To == nil && s.answers {
 		s.replies = &sink{recorder: outputs, route: route.Name}
 	}
 	return s
@@ -61,50 +57,18 @@ func (s *source) Run(ctx context.Context, intake connector.Intake) error {
 			input := batch.Add()
 			input.From, input.To = position, position+1
 			written.fill(&input.Message)
-			input.Fault = s.decode(&input.Message)
+			input.Fault = s.interpret(&input.Message)
 			_ = intake.Submit(ctx, batch) // the loop sees that ctx has ended
 		}
 	}
 }
 
-// decode has the body count as JSON if it would when it came from the real source.
-func (s *source) decode(message *plugs.Message) error {
-	switch {
-	case s.declared == nil:
+// interpret does to a message what the real source would.
+func (s *source) interpret(message *plugs.Message) error {
+	if s.declared == nil {
 		_ = message.Decode() // another route can send JSON or not
-	case s.declared.byLine() && s.declared.format != "lines":
-		return message.Decode()
-	case s.declared.kind == "http":
-		return decodePost(message)
-	}
-	return nil
-}
-
-// decodePost reads the headers that the http source makes fields of, and keeps the bytes of a JSON body, as
-// they may be signed.
-func decodePost(message *plugs.Message) error {
-	for header, field := range map[string]plugs.Kind{
-		"Idempotency-Key": plugs.KindMessageID, "Content-Type": plugs.KindContentType, "Content-Encoding": plugs.KindContentEncoding,
-	} {
-		if value, found := message.Header(header); found {
-			message.SetField(field, value)
-			_ = message.Delete(plugs.MustSelector("header." + header)) // only members can fail
-		}
-	}
-	body := message.Body()
-	media, _, _ := mime.ParseMediaType(string(message.Field(plugs.KindContentType)))
-	labelled := media == "application/json" || strings.HasSuffix(media, "+json")
-	looksSo := media == "" && bytes.IndexAny(jsonscan.Trim(body), "{[") == 0
-	if len(body) == 0 || len(message.Field(plugs.KindContentEncoding)) > 0 || !labelled && !looksSo {
-		return nil
-	}
-	switch _, err := jsonscan.Check(body, nil); {
-	case err != nil && labelled:
-		return fmt.Errorf("the body is %w", err)
-	case err == nil:
-		if message.SetJSON(body); looksSo {
-			message.SetField(plugs.KindContentType, []byte("application/json"))
-		}
+	} else if interpreter, ok := s.declared.SourceSettings.(connector.Interpreter); ok {
+		return interpreter.Interpret(message)
 	}
 	return nil
 }
@@ -125,7 +89,10 @@ func (i *Input) fill(message *plugs.Message) {
 	}
 }
 
-func (*source) Record(int, *connector.Result, *plugs.Writes) bool { return false }
+// Record makes no dead letter of a failure that the real source would only answer.
+func (s *source) Record(_ int, result *connector.Result, _ *plugs.Writes) (told bool) {
+	return s.answers && result.Failure != nil && !result.Failure.Verified
+}
 
 func (s *source) Settle(_ int, settled *connector.Result) {
 	for i := range settled.Replies {
