@@ -20,20 +20,35 @@ func deadCommand() *cobra.Command {
 			return g.do(op, g.OutOrStdout())
 		}
 	}
-	change := func(name, short string, op steward.Op) {
+	change := func(name, short string, run func(ids []string) error) *cobra.Command {
 		var all bool
-		g.add(name+" ID... | --all", short, cobra.ArbitraryArgs, func(ids []string) error {
+		command := g.add(name+" ID... | --all", short, cobra.ArbitraryArgs, func(ids []string) error {
 			if all == (len(ids) > 0) {
-				return errors.New("give either the ids that 'dead list' shows, or --all")
+				return errors.New("give either the ids that 'dead list' shows, or --all for every letter that --route, --stage and --key leave")
 			}
-			return do(op)(ids)
-		}).Flags().BoolVar(&all, "all", false, "every letter that the other flags select")
+			return run(ids)
+		})
+		command.Flags().BoolVar(&all, "all", false, "every letter that the other flags select")
+		return command
+	}
+	var bodyPath string
+	replay := func(ids []string) (err error) {
+		if request.Body.Given = bodyPath != ""; request.Body.Given {
+			if len(ids) != 1 {
+				return errors.New("--body goes with one id")
+			}
+			if request.Body.Text, err = g.readInput(bodyPath, g.steward.File.Limits.MessageSize, "message_size"); err != nil {
+				return err
+			}
+		}
+		return do(steward.DeadReplay)(ids)
 	}
 
 	g.add("list", "List the letters, each route's oldest first", cobra.NoArgs, do(steward.DeadList))
 	g.add("show ID...", "Show letters whole", cobra.MinimumNArgs(1), do(steward.DeadShow)).
 		Flags().BoolVar(&request.Raw, "raw", false, "write only the body, byte for byte")
-	change("replay", "Send letters through their route again; one that fails becomes a new letter", steward.DeadReplay)
-	change("drop", "Delete letters", steward.DeadDrop)
+	change("replay", "Send letters through their route again; one that fails becomes a new letter", replay).
+		Flags().StringVar(&bodyPath, "body", "", "give the message the body in `FILE`; - reads stdin")
+	change("drop", "Delete letters", do(steward.DeadDrop))
 	return g.Command
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -43,17 +42,14 @@ func (g *storeGroup) doOn(op steward.Op, args []string) error {
 }
 
 func (g *storeGroup) setState(args []string) (err error) {
-	content := []byte(args[4])
-	if args[4] == "-" {
-		limit := g.steward.File.Limits.StateValue
-		if content, err = io.ReadAll(io.LimitReader(g.InOrStdin(), int64(limit)+1)); err != nil {
-			return fault{err}
-		} else if len(content) > int(limit) {
-			return fmt.Errorf("stdin holds more than the limit of %s for a value (limits.state_value)", limit)
+	content := args[4]
+	if content == "-" {
+		if content, err = g.readInput("-", g.steward.File.Limits.StateValue, "state_value"); err != nil {
+			return err
 		}
 	}
 	cell := layout.Cell{Module: args[1], Key: []byte(args[2]), Name: []byte(args[3])}
-	g.request.Values = []steward.Value{{Route: args[0], Cell: cell, Content: content}}
+	g.request.Values = []steward.Value{{Route: args[0], Cell: cell, Content: []byte(content)}}
 	return g.do(steward.StateSet, g.OutOrStdout())
 }
 

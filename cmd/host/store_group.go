@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/pluglane/pluglane/internal/steward"
+	"github.com/pluglane/pluglane/plugs"
 )
 
 func storeCommands() []*cobra.Command { return []*cobra.Command{stateCommand(), deadCommand()} }
@@ -49,7 +51,7 @@ func (g *storeGroup) add(use, short string, args cobra.PositionalArgs, run func(
 
 // run refuses an empty name, as from a variable that is not set, which would select everything.
 func (g *storeGroup) run(command *cobra.Command, args []string, run func(args []string) error) error {
-	for _, name := range []string{"route", "stage", "dedup", "sink"} {
+	for _, name := range []string{"route", "stage", "dedup", "sink", "body"} {
 		if flag := command.Flag(name); flag != nil && flag.Changed && flag.Value.String() == "" {
 			return fmt.Errorf("the name after --%s is empty", name)
 		}
@@ -75,4 +77,24 @@ func (g *storeGroup) do(op steward.Op, out io.Writer) error {
 	return g.open(op == steward.StateSet, func(session *steward.Session) error {
 		return session.Do(g.Root().Context(), g.request, out, g.ErrOrStderr())
 	})
+}
+
+// readInput reads a file, or stdin for "-", which must keep to one of the file's limits.
+func (g *storeGroup) readInput(path string, limit plugs.Size, limitName string) (string, error) {
+	input, name := g.InOrStdin(), "stdin"
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return "", err
+		}
+		defer file.Close()
+		input, name = file, path
+	}
+	content, err := io.ReadAll(io.LimitReader(input, int64(limit)+1))
+	if err != nil {
+		return "", fault{err}
+	} else if len(content) > int(limit) {
+		return "", fmt.Errorf("%s holds more than the limit of %s (limits.%s)", name, limit, limitName)
+	}
+	return string(content), nil
 }

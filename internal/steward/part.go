@@ -74,13 +74,13 @@ func knownKey(route layout.Route, name string) []byte {
 // deleteCommand returns the command that forgets a part of a route.
 func (s *Steward) deleteCommand(p *part, route, name string) string {
 	if p.selector == "" {
-		return s.stateCommand("delete", route, name, "--all")
+		return s.command("state", "delete", route, name, "--all")
 	}
-	return s.stateCommand("delete", route, p.selector, name)
+	return s.command("state", "delete", route, p.selector, name)
 }
 
 func (s *Steward) renameCommand(p *part, route, from, to string) string {
-	return s.stateCommand("rename", p.of, from, to, "--route", route)
+	return s.command("state", "rename", p.of, from, to, "--route", route)
 }
 
 // modulesOf lists the modules of a route that can have state.

@@ -76,7 +76,7 @@ func (c *call) beginRouteRename(writes *batch) error {
 	if held, err := holdsData(c.route(c.NewName)); err != nil {
 		return err
 	} else if held {
-		return mistakef("route %s has data of its own; to discard that first: %s", c.NewName, c.stateCommand("delete", c.NewName, "--all"))
+		return mistakef("route %s has data of its own; to discard that first: %s", c.NewName, c.command("state", "delete", c.NewName, "--all"))
 	}
 	writes.clear(c.route(c.NewName).Space)
 	return nil

@@ -65,6 +65,7 @@ type Request struct {
 	Key, Name Choice
 	IDs       []string
 	Values    []Value
+	Body      Choice // that a replayed letter gets in place of its own
 
 	// Subject is the name of what is forgotten or renamed, and Of says what sort of thing that is.
 	Of, Subject, NewName string
@@ -128,7 +129,7 @@ func (s *Steward) settle() error {
 	if _, interrupted, err := s.Store.Get(importKey); err != nil {
 		return err
 	} else if interrupted {
-		return fmt.Errorf("an import into %s was interrupted; run it again: %s", s.file().Host.DataDir, s.stateCommand("import", "BACKUP"))
+		return fmt.Errorf("an import into %s was interrupted; run it again: %s", s.file().Host.DataDir, s.command("state", "import", "BACKUP"))
 	}
 	return s.finishRename()
 }

@@ -105,8 +105,8 @@ func (t *table) end(err error) error { return cmp.Or(err, t.writer.Flush()) }
 
 var shellSafe = regexp.MustCompile(`^[\pL\pN_./:=-]+$`)
 
-// stateCommand returns a `state` command for this file that can be pasted into a shell.
-func (s *Steward) stateCommand(args ...string) string {
+// command returns a command line for this file that can be pasted into a shell.
+func (s *Steward) command(args ...string) string {
 	if path := s.file().Path; path != DefaultFile {
 		args = append(args, "-f", path)
 	}
@@ -115,7 +115,7 @@ func (s *Steward) stateCommand(args ...string) string {
 			args[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
 		}
 	}
-	return s.Program + " state " + strings.Join(args, " ")
+	return s.Program + " " + strings.Join(args, " ")
 }
 
 // DefaultFile is the TOML file of a command that names none.

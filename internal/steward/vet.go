@@ -38,7 +38,7 @@ func (s *Steward) Vet(logger *slog.Logger, reloading bool) error {
 		return err
 	}
 	for _, route := range s.File.Order {
-		if err := cmp.Or(v.stages(route, modulePart), v.stages(route, dedupPart), v.sinks(route.Name, sinksOf(route))); err != nil {
+		if err := cmp.Or(v.stages(route, modulePart), v.stages(route, dedupPart), v.sinks(route.Name, sinksOf(route)), v.mentionLetters(route.Name)); err != nil {
 			return err
 		}
 	}
@@ -104,13 +104,13 @@ func (v *vetting) goneRoutes() error {
 		return err
 	}
 	for _, name := range without(stored, sortedKeys(v.File.Routes)) {
-		discard := v.stateCommand("delete", name, "--all")
+		discard := v.command("state", "delete", name, "--all")
 		switch held, err := holdsData(v.route(name)); {
 		case err != nil:
 			return err
 		case !held:
 		case len(appeared) > 0:
-			v.refuseRename("route "+name, appeared, discard, func(to string) string { return v.stateCommand("rename", OfRoute, name, to) })
+			v.refuseRename("route "+name, appeared, discard, func(to string) string { return v.command("state", "rename", OfRoute, name, to) })
 		default:
 			if err := v.sinks(name, nil); err != nil {
 				return err
@@ -201,6 +201,16 @@ func (v *vetting) sinks(name string, inFile []string) error {
 		v.refusef("  if it is not wanted%s: %s", v.stopFirst(), v.deleteCommand(sinkPart, name, sink))
 	}
 	return nil
+}
+
+// mentionLetters reminds whoever starts a host of those that nobody has dealt with.
+func (v *vetting) mentionLetters(route string) error {
+	rows := v.route(route).Rows(layout.Dead)
+	first, err := rows.First(rows.Prefix)
+	if first != nil && !v.reloading {
+		v.logger.Info("dead letters are waiting", "route", route, "to_see_them", v.command("dead", "list", "--route", route))
+	}
+	return err
 }
 
 // isStuck tells output that waits from output that is only passing through a running host, which goes on
