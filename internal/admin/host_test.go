@@ -93,6 +93,12 @@ func start(t testing.TB, hostKeys string, lanes int, changes ...func(*Server)) *
 	t.Helper()
 	reader, writer := io.Pipe()
 	plan, options := loadPlan(t, fmt.Sprintf(testFile, hostKeys, lanes)), quietOptions(reader)
+	if plan.File.Durable() {
+		data, err := store.OpenMemory()
+		check(t, err)
+		t.Cleanup(func() { data.Close() })
+		options.Store = data
+	}
 	server, err := Listen(plan.File.Host, "test", &options)
 	check(t, err)
 	for _, change := range changes {

@@ -39,6 +39,7 @@ var (
 	parkedMetric     = gaugeOf("parked_keys", "Keys that wait for a retry.", "route")
 	stuckMetric      = gaugeOf("stuck_keys", "Keys whose first message has failed an attempt or waited 5 s.", "route")
 	oldestMetric     = gaugeOf("oldest_message_seconds", "How long the oldest message in the lanes has been there.", "route")
+	lettersMetric    = gaugeOf("dead_letters", "Dead letters that wait in the store.", "route")
 	lanesMetric      = gaugeOf("lanes", "Lanes.", "route")
 	shardsMetric     = gaugeOf("shards", "Partitions of the source whose state this host holds.", "route")
 	readyMetric      = gaugeOf("source_ready", "1 if the source is connected.", "route")
@@ -141,7 +142,7 @@ func statusMetrics(s engine.RouteStatus, b *backlog) []prometheus.Metric {
 func (r *record) metrics(s engine.RouteStatus) []prometheus.Metric {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	metrics := []prometheus.Metric{r.commits}
+	metrics := []prometheus.Metric{r.commits, lettersMetric.of(float64(r.letters.Load()), r.name)}
 	for position, stage := range slices.Concat(s.Route.Preparation, s.Route.Stages) {
 		var calls int64
 		if times := element(r.stages, position); times != nil && times.list == stage.List && times.name == stage.Name {

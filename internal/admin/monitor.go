@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,6 +21,7 @@ type monitor struct{ routes sync.Map }
 type record struct {
 	name    string
 	commits prometheus.Histogram
+	letters atomic.Int64 // in the store
 
 	mu       sync.Mutex
 	totals   totals

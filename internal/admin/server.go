@@ -71,6 +71,9 @@ func (s *Server) Serve(host *engine.Host) {
 			s.logger.Error("the admin server has stopped", "error", err)
 		}
 	})
+	if host.Plan().File.Durable() {
+		s.running.Go(s.countLetters)
+	}
 	s.running.Go(func() {
 		for ticks := time.Tick(time.Second); ; {
 			select {

@@ -120,6 +120,14 @@ func TestHealthNamesAStuckKeyAndItsAge(t *testing.T) {
 	}
 }
 
+func TestStoredDeadLettersAreCounted(t *testing.T) {
+	f := startWithTraffic(t, `data_dir = "data"`)
+	f.until("the letter", func() bool { return decode[view](f, "/status.json").Routes[0].Letters == 1 })
+	if _, metrics := f.ask("/metrics"); !strings.Contains(metrics, `pluglane_dead_letters{route="orders"} 1`+"\n") {
+		t.Error(metrics)
+	}
+}
+
 func TestFailedReloadIsShownAndLeavesTheHostReady(t *testing.T) {
 	f := startWithTraffic(t, "")
 	f.host.SetStale(true)

@@ -29,6 +29,7 @@ type routeView struct {
 	From     endpoint             `json:"from"`
 	Sinks    []endpoint           `json:"sinks"`
 	Shards   int                  `json:"shards"`
+	Letters  int64                `json:"dead_letters"`
 	Counts   map[string]counter   `json:"counts"`
 	History  []float64            `json:"history"` // messages read in each of the last seconds
 	Queues   map[string]queueView `json:"queues"`
@@ -108,6 +109,7 @@ func (r *routeView) addObserved(observed *record, counts engine.Counts, v viewer
 		second := interval{observed.past[i-1], observed.past[i]}
 		r.History = append(r.History, second.rate(second.from.counts.Read, second.to.counts.Read))
 	}
+	r.Letters = observed.letters.Load()
 	for _, key := range observed.hot.top() {
 		r.Hot = append(r.Hot, hotKey{v.private(key.Key), key.Share})
 	}

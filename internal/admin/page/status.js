@@ -34,12 +34,13 @@ function table(heads, rows) {
   return element("table", "", row("th", heads), rows.map(cells => row("td", cells)));
 }
 
-function heading({ health, lanes, shards }) {
+function heading({ health, lanes, shards, dead_letters }) {
   const badge = (tone, text) => element("span", `badge ${tone}`, text);
   return element("div", "heading",
     element("h2", "", health.name),
     !health.ready && badge("bad", "not connected"),
     health.stuck_keys > 0 && badge("warn", plural(health.stuck_keys, "stuck key")),
+    dead_letters > 0 && badge("bad", plural(dead_letters, "dead letter")),
     faint(plural(lanes.rates.length, "lane") + (shards > 0 ? ` in each of ${plural(shards, "partition")}` : "")));
 }
 
