@@ -53,7 +53,11 @@ func (s *sourceSettings) Validate() (err error) {
 func (s *sourceSettings) String() string { return s.describe("queue " + s.Queue) }
 
 func (s *sourceSettings) Traits() connector.Traits {
-	return connector.Traits{Replies: s.Reply, Redelivers: true, Sole: s.String()}
+	traits := connector.Traits{Replies: s.Reply, Redelivers: true}
+	if len(s.addresses()) > 0 {
+		traits.Sole = s.String()
+	}
+	return traits
 }
 
 // FedBy knows only the bindings that the two tables make.
@@ -110,5 +114,5 @@ func (s *sinkSettings) String() string {
 	if s.Exchange == "" {
 		return s.describe("queue " + cmp.Or(s.Queue, s.RoutingKey.String()))
 	}
-	return strings.TrimSpace(s.describe("exchange " + s.Exchange + " " + s.routingKey().String()))
+	return s.describe("exchange " + s.Exchange + " " + s.routingKey().String())
 }

@@ -117,7 +117,7 @@ func (f *fixture) expect(queue string, texts ...string) (messages []amqp.Deliver
 	connectortest.Eventually(f.T, func() error {
 		more, err := f.receive(queue)
 		if messages = append(messages, more...); len(messages) < len(texts) {
-			return fmt.Errorf("%s has %d of %d messages: %w", queue, len(messages), len(texts), err)
+			return fmt.Errorf("%s has %d of %d messages (last error: %w)", queue, len(messages), len(texts), err)
 		}
 		return nil
 	})

@@ -18,8 +18,8 @@ type fingerprinter struct {
 	names []string
 }
 
-// of leaves out the headers that the broker changes between deliveries.
-func (f *fingerprinter) of(m *amqp.Delivery) fingerprint {
+// of leaves out the headers that the broker changes between deliveries. size is that of all that it has read.
+func (f *fingerprinter) of(m *amqp.Delivery) (mark fingerprint, size int) {
 	f.data, f.names = f.data[:0], broker.SortedNames(m.Headers, f.names)
 	for _, text := range [...]string{m.MessageId, m.CorrelationId, m.RoutingKey, m.ReplyTo} {
 		f.add(text)
@@ -39,7 +39,7 @@ func (f *fingerprinter) of(m *amqp.Delivery) fingerprint {
 	body := sha256.Sum256(m.Body)
 	f.data = append(f.data, body[:]...)
 	sum := sha256.Sum256(f.data)
-	return fingerprint(sum[:])
+	return fingerprint(sum[:]), len(f.data) + len(m.Body)
 }
 
 func (f *fingerprinter) add(text string) {

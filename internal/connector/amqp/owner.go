@@ -11,63 +11,78 @@ import (
 	"github.com/pluglane/pluglane/plugs"
 )
 
-// A queue has no place for a note, so the name of the data folder that has its state is kept in a marker: an
-// exchange that nobody can publish to. The name is its alternate-exchange, the one argument that the broker
-// compares, so to declare the marker is to test and set it at once. It is bound to the queue and deletes itself
-// with its last binding, so a queue that is made anew has no owner.
+// A marker says which data folder has a queue's state.
+//
+// A queue has no place for a note, so it is an exchange that nobody can publish to. The folder's name is its
+// alternate-exchange, the one argument that the broker compares, so to declare it is to test and set it at once.
+// It is bound to the queue and deletes itself with its last binding, so a queue that is made anew has no owner.
+type marker struct{ name, queue, folder string }
 
-const markerSuffix = ".pluglane-owner"
-
-// marker starts with the queue's name, so that the same permissions are likely to cover both.
-func (s *source) marker() string {
-	if len(s.Queue+markerSuffix) > longestName {
-		return fmt.Sprintf("%x%s", sha256.Sum256([]byte(s.Queue)), markerSuffix)
+// markerOf starts with the queue's name, so that the same permissions are likely to cover both.
+func markerOf(queue string) string {
+	const suffix = ".pluglane-owner"
+	if len(queue+suffix) > longestName {
+		return fmt.Sprintf("%x%s", sha256.Sum256([]byte(queue)), suffix)
 	}
-	return s.Queue + markerSuffix
+	return queue + suffix
 }
 
-// claim refuses a queue whose state is in another data folder. Then it marks the queue as this folder's or,
-// if the route has no state, as nobody's.
-func (s *source) claim(c *connection) error {
-	marker := s.marker()
-	find := func(channel *amqp.Channel) error {
-		return channel.ExchangeDeclarePassive(marker, amqp.ExchangeFanout, true, true, true, false, nil)
-	}
-	declare := func(channel *amqp.Channel) error {
-		return channel.ExchangeDeclare(marker, amqp.ExchangeFanout, true, true, true, false, amqp.Table{"alternate-exchange": marker + "." + s.folder})
-	}
-	bind := func(channel *amqp.Channel) error { return channel.QueueBind(s.Queue, "", marker, false, nil) }
-	remove := func(channel *amqp.Channel) error { return channel.ExchangeDelete(marker, false, false) }
+func (m marker) find(channel *amqp.Channel) error {
+	return channel.ExchangeDeclarePassive(m.name, amqp.ExchangeFanout, true, true, true, false, nil)
+}
 
-	if !s.env.Stateful {
-		if code := codeOf(c.onChannel(find)); code == amqp.NotFound || code == amqp.AccessRefused {
-			return nil
+func (m marker) declare(channel *amqp.Channel) error {
+	return channel.ExchangeDeclare(m.name, amqp.ExchangeFanout, true, true, true, false, amqp.Table{"alternate-exchange": m.name + "." + m.folder})
+}
+
+func (m marker) bind(channel *amqp.Channel) error {
+	return channel.QueueBind(m.queue, "", m.name, false, nil)
+}
+
+func (m marker) remove(channel *amqp.Channel) error {
+	return channel.ExchangeDelete(m.name, false, false)
+}
+
+// claim refuses a queue whose state is in another data folder, and returns errHeld for one that has a consumer.
+// Any other it marks as this folder's or, if the route has no state, as nobody's.
+func (s *source) claim(c *connection) error {
+	m := marker{markerOf(s.Queue), s.Queue, s.folder}
+	held := s.checkConsumers(c, 0)
+	wantsMarker := held == nil && broker.HasState(s.env)
+	if held != nil && s.TakeOver {
+		return held
+	}
+	if !wantsMarker {
+		if code := codeOf(c.onChannel(m.find)); code == amqp.NotFound || code == amqp.AccessRefused {
+			return held
 		}
 	}
-	err := c.onChannel(declare)
+	err := c.onChannel(m.declare)
 	switch code := codeOf(err); {
 	case code == amqp.AccessRefused && s.hasHeld:
-		return nil
+		return held
 	case code == amqp.AccessRefused:
-		return s.Overrule(s.env, s.String(), "the login may not declare the exchange "+marker+", which records whose data folder has the state of "+
-			"the queue's keys, and this folder has never read the queue; let it configure, read and write the names that start so")
+		return s.Overrule(s.env, s.String(), "the login may not declare the exchange "+m.name+", which records whose data folder has the state of "+
+			"the queue's keys, and this folder has never had that state; let the login configure, read and write the names that start so")
 	case code == amqp.PreconditionFailed:
-		if err := s.Overrule(s.env, s.String(), broker.OwnedElsewhere); err != nil {
+		if err := s.Overrule(s.env, s.String(), broker.OwnedElsewhere+", give each host a queue of its own behind a consistent-hash exchange"); err != nil {
 			return err
 		}
-		err = c.onChannel(remove, declare)
+		err = c.onChannel(m.remove, m.declare)
 	}
 	switch {
 	case err != nil:
-	case !s.env.Stateful:
-		err = c.onChannel(remove)
-	default:
+	case held != nil:
+		return held
+	case wantsMarker:
 		// Unbound, the marker guards the queue all the same, but outlasts it.
-		if err = c.onChannel(bind); codeOf(err) == amqp.AccessRefused {
+		if err = c.onChannel(m.bind); codeOf(err) == amqp.AccessRefused {
 			return nil
 		}
+	default:
+		err = c.onChannel(m.remove)
 	}
-	return explain("marking the queue's owner in "+marker, err)
+	return explain("marking the queue's owner in "+m.name, err)
 }
 
 // loadOwner reads the folder's name, and whether it has had the queue's state. That is all that a login which
@@ -80,7 +95,7 @@ func (s *source) loadOwner() (err error) {
 }
 
 func (s *source) recordHeld() error {
-	if s.hasHeld || !s.env.Stateful {
+	if s.hasHeld || !broker.HasState(s.env) {
 		return nil
 	}
 	s.hasHeld = true

@@ -31,16 +31,16 @@ func TestSecondHost(t *testing.T) {
 			from := "[route.r]\nfrom = { SERVER, queue = \"NAME.in\", create = true, queue_type = \"" + queueType + "\" }\n"
 			first := f.start(from + toQueue)
 			first.AwaitLog("exclusively")
-			connectortest.Refuses(t, f.expand(from+toQueue+stages), 1, "held exclusively", "consistent-hash")
 
 			f.dir = t.TempDir()
-			standby := f.start(from + toQueue)
+			standby := f.start(from + toQueue + stages)
 			standby.AwaitLog("waiting for that one")
 			f.publish(text("one"))
 			f.expect("out", "one")
 			first.Stop()
-			f.publish(text("two"))
-			f.expect("out", "two")
+			f.publish(payment("", "a", 2, 1))
+			f.expect("out", balance(2))
+			connectortest.Refuses(t, f.expand(from+toQueue+stages), 1, "held exclusively", "consistent-hash")
 			if counts := standby.Stop(); counts["read"] != 1 {
 				t.Errorf("the second host has the counts %v", counts)
 			}
@@ -61,6 +61,14 @@ func TestFreeQueueWhoseStateIsElsewhere(t *testing.T) {
 	f.addOne(takingOver(ledger), 1)
 	f.addOne(ledger, 2)
 	connectortest.StartHost(t, first, f.expand(ledger)).AwaitLog("another data folder")
+}
+
+func TestRouteThatFeedsAStatefulOneOwnsItsQueue(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "in", "out")
+	const file = fromQueue + "to = { type = \"route\", name = \"next\" }\n[route.next]\n" + toQueue + stages
+	f.addOne(file, 1)
+	connectortest.Refuses(t, f.expand(file), 1, "another data folder")
 }
 
 func TestQueueHasNoOwner(t *testing.T) {

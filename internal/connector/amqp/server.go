@@ -39,7 +39,7 @@ func (s *server) nodes() (nodes []node, err error) {
 		if n.URI, err = amqp.ParseURI(n.url); err != nil {
 			return nil, errors.New("url has a space, a wrong port or a wrong parameter (it is not shown, as it may be secret)")
 		}
-		n.address = broker.Address(parsed, fmt.Sprint(n.Port)) + "/" + strings.TrimPrefix(n.Vhost, "/")
+		n.address = broker.Address(parsed, fmt.Sprint(n.Port)) + strings.TrimSuffix("/"+strings.TrimPrefix(n.Vhost, "/"), "/")
 		nodes = append(nodes, n)
 	}
 	return nodes, nil
@@ -58,16 +58,14 @@ func (s *server) validate() error {
 }
 
 func (s *server) addresses() (addresses []string) {
-	nodes, _ := s.nodes() // they have been validated
+	nodes, _ := s.nodes() // none, if the url is wrong
 	for _, n := range nodes {
 		addresses = append(addresses, n.address)
 	}
 	return addresses
 }
 
-func (s *server) describe(what string) string {
-	return "amqp " + strings.TrimSuffix(s.addresses()[0], "/") + " " + what
-}
+func (s *server) describe(what string) string { return broker.Describe("amqp", s.addresses(), what) }
 
 // A connection is not made again by the library, after which an old delivery tag would mean another message.
 type connection struct {

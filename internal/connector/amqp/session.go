@@ -28,12 +28,7 @@ type session struct {
 	isPastRedeliveries bool
 }
 
-var (
-	errHeld = errors.New("another consumer is reading the queue, which is held exclusively so that each key keeps its order; waiting for that one to stop")
-
-	errHeldElsewhere = errors.New("another consumer is reading the queue, which must be held exclusively: two hosts would split each key's " +
-		"order and state; stop the other, or give each host a queue of its own behind a consistent-hash exchange")
-)
+var errHeld = errors.New("another consumer is reading the queue, which is held exclusively so that each key keeps its order; waiting for that one to stop")
 
 func (s *source) openSession(link *broker.Link) (*session, error) {
 	// Questions go on a connection of their own, where their answers do not queue behind messages.
@@ -46,12 +41,8 @@ func (s *source) openSession(link *broker.Link) (*session, error) {
 	if err := s.ensure(scout, "#"); err != nil {
 		return nil, err
 	}
-	// A quorum queue lets a second consumer in, so they are counted: before, so as not to disturb the
-	// first, and after, in case two came together.
-	if err := s.checkConsumers(scout, 0); err != nil {
-		return nil, err
-	}
-	// Before any message is taken, as a quorum queue drops one that has been put back too often.
+	// A quorum queue lets a second consumer in, so they are counted: in the claim, so as not to disturb the
+	// first, and again after, in case two came together.
 	if err := s.claim(scout); err != nil {
 		return nil, err
 	}
@@ -69,7 +60,8 @@ func (s *source) openSession(link *broker.Link) (*session, error) {
 	go func() {
 		var fingerprinter fingerprinter
 		for m := range messages {
-			s.take(opened, &m, fingerprinter.of(&m))
+			mark, size := fingerprinter.of(&m)
+			s.take(opened, &m, mark, size)
 		}
 		if !opened.channel.IsClosed() {
 			link.End(fmt.Errorf("the broker has cancelled the consumer of %s; the queue may have been deleted", s.Queue))

@@ -73,9 +73,6 @@ func (s *source) Run(ctx context.Context, intake connector.Intake) error {
 		}
 	}
 	session, err := broker.Establish(ctx, s.openSession)
-	if errors.Is(err, errHeld) && s.env.Stateful && !s.hasHeld && !s.TakeOver {
-		return connector.Fatal(errHeldElsewhere)
-	}
 	if err != nil {
 		return broker.Judge(err, s.session != nil)
 	}
@@ -102,7 +99,7 @@ func (s *source) begin(next *session) {
 }
 
 // take is given each message of a session, in order.
-func (s *source) take(session *session, m *amqp.Delivery, mark fingerprint) {
+func (s *source) take(session *session, m *amqp.Delivery, mark fingerprint, size int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if session.taking.Err() != nil {
@@ -117,7 +114,7 @@ func (s *source) take(session *session, m *amqp.Delivery, mark fingerprint) {
 	case d == nil:
 		d = s.newDelivery(m, mark)
 		d.message = m
-		s.arrived.Put(d, len(m.Body))
+		s.arrived.Put(d, size)
 	case d.isSettled:
 		d.isSettled = false
 		s.settled.Put(d, 0)

@@ -2,9 +2,9 @@ package amqp_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -108,16 +108,34 @@ func TestDeletedQueuesAreCreatedAgain(t *testing.T) {
 
 func TestBytesAheadAreBounded(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, "in", "out")
-	const count = 128
-	for range count {
-		f.publish(text(`{"account":"a","amount":1,"tries":2,"pad":"` + strings.Repeat("x", 1<<20) + `"}`))
+	const total, size = 128 << 20, 100 << 10
+	inBody, inHeader := payment("", "a", 1, 2), payment("", "a", 1, 2)
+	inBody.Body = append(inBody.Body, strings.Repeat(" ", size)...)
+	inHeader.Headers = amqp.Table{"pad": strings.Repeat("x", size)}
+	for name, message := range map[string]amqp.Publishing{"in bodies": inBody, "in headers": inHeader} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, "in", "out")
+			f.publish(slices.Repeat([]amqp.Publishing{message}, total/size)...)
+			_, proxy := f.startBehindProxy("1h", `queue = { size = "1MiB", parked_size = "1MiB" }`)
+			if read := connectortest.Plateau(t, 1<<20, proxy.Forwarded); read > total/2 {
+				t.Errorf("%d of %d MiB were read", read>>20, total>>20)
+			}
+		})
 	}
-	host, proxy := f.startBehindProxy("1h", `queue = { size = "1MiB", parked_size = "1MiB" }`)
-	host.AwaitLog("exclusively")
-	time.Sleep(time.Second) // with no bound, all would have been read by now
-	if read := proxy.Forwarded() >> 20; read == 0 || read > count/2 {
-		t.Errorf("%d of %d MiB were read", read, count)
+}
+
+func TestDeadLetterQueueIsReadBack(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "in", "out", "dead")
+	f.publish(amqp.Publishing{MessageId: "m1", Headers: amqp.Table{"tier": "gold"}, Body: []byte("no JSON \xff")})
+	f.start(ledger + toDead)
+	f.dir = t.TempDir()
+	f.start(`[route.back]
+from = { SERVER, queue = "NAME.dead" }
+prepare = [{ use = "set", to = "json", from = "json.message" }, "unwrap"]
+` + toQueue)
+	if m := f.expect("out", "no JSON \xff")[0]; m.MessageId != "m1" || m.Headers["tier"] != "gold" || len(m.Body) != 9 {
+		t.Errorf("the message came back as %+v", m)
 	}
 }
 

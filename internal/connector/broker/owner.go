@@ -15,17 +15,23 @@ type Ownership struct {
 	TakeOver bool `toml:"take_over" doc:"Read even though earlier messages went to a host with another data folder, and so to other state. Set it for one start."`
 }
 
+// HasState reports whether what a route's source reads may be remembered in the data folder.
+func HasState(env connector.Env) bool { return env.Stateful || env.FeedsState }
+
 // FolderName returns the name of a source's data folder, which gets one if it has none.
 func FolderName(space plugs.Space) (string, error) {
-	key := space.Key([]byte("folder name"))
-	name, found, err := space.Get(key)
-	if err == nil && !found {
-		var writes plugs.Writes
-		name = []byte(rand.Text())
-		writes.Set(key, name)
-		err = space.Apply(&writes, true)
+	return FirstValue(space, "folder name", rand.Text())
+}
+
+// FirstValue returns the value that was first given for a name, in this run or an earlier one.
+func FirstValue(space plugs.Space, name, value string) (string, error) {
+	key := space.Key([]byte(name))
+	if stored, found, err := space.Get(key); found || err != nil {
+		return string(stored), err
 	}
-	return string(name), err
+	var writes plugs.Writes
+	writes.Set(key, []byte(value))
+	return value, space.Apply(&writes, true)
 }
 
 // OwnedElsewhere is the doubt about a source that bears the name of another folder.

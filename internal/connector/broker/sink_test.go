@@ -27,15 +27,15 @@ func (s *scripted) Publish(outputs []*connector.Output) error { return s.take(ou
 func (c chaining) PublishChain(outputs []*connector.Output) error { return c.take(outputs, true) }
 
 func (s *scripted) take(outputs []*connector.Output, isChain bool) (failure error) {
-	var window string
+	var window []byte
 	for _, output := range outputs {
-		window += string(output.Message.Body())
+		window = append(window, output.Message.Body()...)
 	}
-	s.windows = append(s.windows, window)
+	s.windows = append(s.windows, string(window))
 	for i, output := range outputs {
 		var err error
 		if s.check != nil {
-			err = s.check(window[i : i+1])
+			err = s.check(string(window[i]))
 		}
 		switch {
 		case err == nil:

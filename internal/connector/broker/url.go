@@ -32,6 +32,11 @@ func Address(parsed *url.URL, usualPort string) string {
 	return net.JoinHostPort(host, port)
 }
 
+// Describe names a source or a sink by the first of its addresses. It has none if its url is wrong.
+func Describe(kind string, addresses []string, what string) string {
+	return strings.Join(strings.Fields(kind+" "+strings.Join(addresses[:min(1, len(addresses))], "")+" "+what), " ")
+}
+
 // SameCluster reports whether two lists of addresses have one in common.
 func SameCluster(some, others []string) bool {
 	return slices.ContainsFunc(some, func(address string) bool { return slices.Contains(others, address) })

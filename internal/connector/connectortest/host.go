@@ -17,23 +17,6 @@ import (
 	"github.com/pluglane/pluglane/internal/testenv"
 )
 
-// patience is how long anything may take on a machine that is busy with other tests.
-const patience = 90 * time.Second
-
-// Eventually waits for a condition, which returns why it does not hold yet.
-func Eventually(t testing.TB, condition func() error) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
-		err := condition()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatalf("after %s: %v", patience, err)
-		}
-	}
-}
-
 // A Host is a process of the built binary.
 type Host struct {
 	t       testing.TB
@@ -166,14 +149,6 @@ func (b *lockedBuffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.buffer.String()
-}
-
-// Must returns the value of a call that a test's own client makes, which is not expected to fail.
-func Must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 // Refuses checks that a host ends with a status and says each of the texts, but not the password hunter2.

@@ -19,3 +19,11 @@ func RestartService(t testing.TB, name string) {
 
 // UniqueName returns a name for a queue or a stream that no other test has.
 func UniqueName() string { return "test" + rand.Text()[:12] }
+
+// Must returns the value of a call that a test's own client makes, which is not expected to fail.
+func Must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}

@@ -44,7 +44,7 @@ func (p *place) validate() (err error) {
 }
 
 func (p *place) describe(subject string) string {
-	return strings.Join(strings.Fields(strings.Join([]string{"nats", p.addresses()[0], p.Stream, subject}, " ")), " ")
+	return broker.Describe("nats", p.addresses(), p.Stream+" "+subject)
 }
 
 func checkName(key, name string) error {
@@ -61,7 +61,7 @@ type sourceSettings struct {
 	broker.Ownership
 	broker.Replying
 	Subject  string `toml:"subject" doc:"What to read, with wildcards if need be. By default the whole stream."`
-	Consumer string `toml:"consumer" doc:"The durable consumer, which the host creates and holds alone. By default pluglane-ROUTE. A new one starts at the first message."`
+	Consumer string `toml:"consumer" doc:"The durable consumer, which the host creates and holds alone. By default pluglane-ROUTE, by the route's first name. A new one starts at the first message."`
 	Prefetch int    `toml:"prefetch" default:"8192" doc:"How many messages may be unacknowledged, parked ones included."`
 	Group    string `toml:"group" doc:"With core, a queue group that shares the messages among hosts. Only for an unordered route."`
 }

@@ -1,9 +1,7 @@
 package nats
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -58,11 +56,9 @@ type delivery struct {
 func openReader(settings *sourceSettings, env connector.Env) (connector.Source, error) {
 	r := &reader{
 		sourceSettings: settings, env: env, open: map[uint64]*delivery{},
-		consumer: cmp.Or(settings.Consumer, "pluglane-"+strings.Map(spellInName, env.Route)),
-		arrived:  broker.NewMailbox[*delivery](), settled: broker.NewMailbox[*delivery](),
+		arrived: broker.NewMailbox[*delivery](), settled: broker.NewMailbox[*delivery](),
 	}
 	r.decoder.Limits = env.Limits
-	r.epochKey = env.Space.Key([]byte("nats epoch " + r.Stream + " " + r.consumer))
 	r.stopAcks = r.settled.Serve(r.acknowledge)
 	return r, nil
 }
@@ -74,10 +70,24 @@ func spellInName(r rune) rune {
 	return r
 }
 
-func (r *reader) Run(ctx context.Context, intake connector.Intake) (err error) {
+// load reads what earlier runs have stored.
+func (r *reader) load() (err error) {
+	if r.consumer = r.Consumer; r.consumer == "" {
+		// It keeps its name when the route is renamed, as a new one would bring the whole stream to the old state.
+		if r.consumer, err = broker.FirstValue(r.env.Space, "nats consumer", "pluglane-"+strings.Map(spellInName, r.env.Route)); err != nil {
+			return err
+		}
+	}
+	if r.folder, err = broker.FolderName(r.env.Space); err != nil {
+		return err
+	}
+	r.epochKey = r.env.Space.Key([]byte("nats epoch " + r.Stream + " " + r.consumer))
+	return r.epoch.load(r.env.Space, r.epochKey)
+}
+
+func (r *reader) Run(ctx context.Context, intake connector.Intake) error {
 	if r.folder == "" {
-		r.folder, err = broker.FolderName(r.env.Space)
-		if err = errors.Join(err, r.epoch.load(r.env.Space, r.epochKey)); err != nil {
+		if err := r.load(); err != nil {
 			return connector.Fatal(err)
 		}
 	}
@@ -108,7 +118,7 @@ func (r *reader) take(s *session, m *nats.Msg, sequence uint64, stamp int64) {
 	case sequence >= r.next:
 		d = &delivery{message: m, from: r.next, sequence: sequence, stamp: stamp, epoch: r.epoch}
 		r.open[sequence], r.next = d, sequence+1
-		r.arrived.Put(d, len(m.Data))
+		r.arrived.Put(d, m.Size())
 	case d == nil:
 		d = new(delivery)
 		r.settled.Put(d, 0)

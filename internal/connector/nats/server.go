@@ -47,8 +47,9 @@ func (s *server) validate() error {
 
 func (s *server) addresses() (addresses []string) {
 	for text := range strings.SplitSeq(s.URL, ",") {
-		parsed, _ := broker.ParseURL(strings.TrimSpace(text), schemes...) // it has been validated
-		addresses = append(addresses, broker.Address(parsed, "4222"))
+		if parsed, err := broker.ParseURL(strings.TrimSpace(text), schemes...); err == nil {
+			addresses = append(addresses, broker.Address(parsed, "4222"))
+		}
 	}
 	return addresses
 }

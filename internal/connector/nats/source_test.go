@@ -8,7 +8,9 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/pluglane/pluglane/hostabi/sdk/sdktest"
 	"github.com/pluglane/pluglane/internal/connector/connectortest"
+	"github.com/pluglane/pluglane/internal/testenv"
 )
 
 const (
@@ -140,14 +142,32 @@ func TestSecondHost(t *testing.T) {
 
 func TestBytesAheadAreBounded(t *testing.T) {
 	t.Parallel()
+	const total, size, parks = 128 << 20, 60 << 10, `{"account":"a","amount":1,"tries":2}`
+	pad := strings.Repeat("x", size)
+	for name, message := range map[string][]string{"in bodies": {parks + strings.Repeat(" ", size)}, "in headers": {parks, "Pad", pad}} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, jetstream.LimitsPolicy)
+			for range total / size {
+				f.publish("NAME.in.x", message[0], message[1:]...)
+			}
+			f.start(parking + "\nqueue = { size = \"1MiB\", parked_size = \"1MiB\" }").AwaitLog("exclusively")
+			pushed := connectortest.Plateau(t, 1<<20, func() int64 { return size * int64(must(f.consumer("pluglane-r")).NumAckPending) })
+			if pushed > total/2 {
+				t.Errorf("%d of %d MiB were pushed", pushed>>20, total>>20)
+			}
+		})
+	}
+}
+
+func TestRenamedRouteKeepsItsPlace(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, jetstream.LimitsPolicy)
-	const count = 160
-	for range count {
-		f.publish("NAME.in.x", `{"account":"a","amount":1,"tries":2,"pad":"`+strings.Repeat("x", 800<<10)+`"}`)
-	}
-	f.start(parking + "\nqueue = { size = \"1MiB\", parked_size = \"1MiB\" }").AwaitLog("exclusively")
-	time.Sleep(time.Second) // with no bound, all would have been pushed by now
-	if info := must(f.consumer("pluglane-r")); info.NumAckPending == 0 || info.NumAckPending > count/2 {
-		t.Errorf("%d of %d messages were pushed", info.NumAckPending, count)
-	}
+	f.pay("a", 1, 1)
+	host := f.start(hasty)
+	f.expect(out, balance(1))
+	host.Stop()
+	sdktest.Run(t, f.dir, testenv.Host(t), "state", "rename", "route", "r", "renamed")
+	f.pay("a", 10, 1)
+	f.start(strings.Replace(hasty, "route.r", "route.renamed", 1))
+	f.expect(out, balance(11))
 }
