@@ -9,14 +9,14 @@ import (
 // Bento is the convention of the wasm processor of Bento and of Redpanda Connect. Metadata are headers.
 var Bento = &Kind{
 	Name:       "bento",
-	Imports:    map[string]Imports{"bento_wasm": bentoImports, "benthos_wasm": bentoImports},
+	modules:    map[string]imports{"bento_wasm": bentoImports, "benthos_wasm": bentoImports},
 	Entry:      "process",
 	Signatures: []string{"()", "() -> i32"},
 	start:      startBento,
 	run:        runBento,
 }
 
-var bentoImports = Imports{
+var bentoImports = imports{
 	"v0_msg_as_bytes": {"() -> i64", func(s *Session, a []uint64) {
 		s.inCall()
 		a[0] = s.lend(s.message.Body())

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// Config holds the text of every value in a module's config table, by its path.
+// Config holds the text of every value in a module's config table, by its selector after "config.".
 type Config map[string][]byte
 
 // NewConfig gives a string its content and any other value its JSON.

@@ -18,7 +18,7 @@ const ExtismModule = "extism:host/env"
 // are the key's state.
 var Extism = &Kind{
 	Name: "extism",
-	Imports: map[string]Imports{ExtismModule: {
+	modules: map[string]imports{ExtismModule: {
 		"alloc":         {"(i64) -> i64", func(s *Session, a []uint64) { a[0] = s.alloc(a[0]) }},
 		"free":          {"(i64)", func(s *Session, a []uint64) { s.free(a[0]) }},
 		"length":        {"(i64) -> i64", extismLength},

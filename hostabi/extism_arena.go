@@ -7,7 +7,7 @@ import (
 
 // extismState is the memory, outside the guest's own, through which an Extism plugin passes all data.
 // A handle is an offset into it, and zero is none. Blocks are taken from the end, which moves back when
-// the last of them are freed. Everything is freed before each call.
+// the last of them are freed. Everything is freed and wiped before each call.
 type extismState struct {
 	data          []byte
 	blocks        []extismBlock // by offset
@@ -42,6 +42,7 @@ func (e *extismState) publish() {
 }
 
 func (e *extismState) reset() {
+	clear(e.data) // now and not in alloc, as the last word of a block may be read past its end
 	*e = extismState{data: e.data[:0], blocks: e.blocks[:0]}
 	e.publish()
 }
@@ -70,9 +71,7 @@ func (e *extismState) alloc(length uint64) uint64 {
 	}
 	offset := e.next()
 	if end := int(offset + padded(length)); end > len(e.data) {
-		used := len(e.data)
 		e.data = e.data[:end]
-		clear(e.data[used:])
 		e.publish()
 	}
 	e.blocks = append(e.blocks, extismBlock{offset: uint32(offset), length: uint32(length)})

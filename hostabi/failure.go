@@ -3,6 +3,7 @@ package hostabi
 import (
 	"fmt"
 	"strings"
+	"unicode"
 )
 
 // A Trap is the error of guest code that was cut short. The instance cannot be used again.
@@ -48,6 +49,15 @@ func reject(format string, args ...any) { must(fmt.Errorf(format, args...)) }
 // longestReason is where a guest's account of a failure is cut off.
 const longestReason = 4 << 10
 
+// reasonText is valid UTF-8 with nothing that a terminal would act on, as errors are printed as they are.
 func reasonText(text []byte) string {
-	return strings.ToValidUTF8(strings.TrimSpace(string(text[:min(len(text), longestReason)])), "\uFFFD")
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r == '\r':
+			return -1
+		case unicode.IsControl(r) && r != '\n' && r != '\t':
+			return unicode.ReplacementChar
+		}
+		return r
+	}, strings.TrimSpace(string(text[:min(len(text), longestReason)])))
 }

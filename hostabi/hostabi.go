@@ -1,10 +1,16 @@
 // Package hostabi is the contract between the host and its guests: the kinds of module that it runs,
-// how each is called, and the functions that each may import. It knows no WebAssembly engine; the
-// runtime gives it a [Guest].
+// how each is called, and the functions that each may import. docs/abi.md gives the guest's side.
+//
+// A program that runs modules needs only package runtime. This one knows no WebAssembly engine: whoever
+// has one links a [Kind]'s functions to a module, and gives each instance, as a [Guest], to a [Session].
+// A session checks every pointer and keeps its own work to the limits, but cannot stop guest code that
+// does not call it. For that the engine has to call [Session.CheckTime] now and then.
 package hostabi
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/pluglane/pluglane/hostabi/fetch"
@@ -33,40 +39,58 @@ type HostFunc struct {
 	Call func(s *Session, stack []uint64)
 }
 
-// Imports are the functions of one import module, by name.
-type Imports map[string]HostFunc
+// imports are the functions of one import module, by name.
+type imports = map[string]HostFunc
 
-// A Kind is a calling convention.
+// A Kind is a calling convention: [Native], [Extism], [Bento] or [Command].
 type Kind struct {
-	Name    string
-	Imports map[string]Imports // by module; every kind may also import [WASI]
+	Name string
 	// Entry is the export that is called unless another is chosen, and Signatures are those it may have.
 	Entry      string
 	Signatures []string
 
-	start func(*Session) error
-	run   func(*Session) (plugs.Verdict, error)
+	modules map[string]imports // besides WASI, which every kind has
+	start   func(*Session) error
+	run     func(*Session) (plugs.Verdict, error)
 }
 
-// Kinds are the conventions that a module shows by its imports. One with none of their imports is a
-// [Command], or else [Native].
-var Kinds = []*Kind{Native, Extism, Bento}
+// KindOf returns the kind that a guest shows by importing from that module, or nil if there is none.
+func KindOf(module string) *Kind {
+	for _, kind := range []*Kind{Native, Extism, Bento} {
+		if kind.modules[module] != nil {
+			return kind
+		}
+	}
+	return nil
+}
+
+// Modules names the modules from which a guest of the kind may import.
+func (k *Kind) Modules() []string { return append(slices.Sorted(maps.Keys(k.modules)), wasiModule) }
+
+// Offers returns the functions of one of those modules by name, in a map that must not be changed.
+func (k *Kind) Offers(module string) map[string]HostFunc {
+	if module == wasiModule {
+		return wasi
+	}
+	return k.modules[module]
+}
 
 // CommandEntry is the entry point of a program. It runs once, so each message gets a new instance.
 const CommandEntry = "_start"
 
-// Settings are what all the sessions of a module share.
+// Settings are what all the sessions of a module share. No field has a default.
 type Settings struct {
 	Table                 string // where the module is set up, for errors: "module.NAME"
 	Kind                  *Kind
 	Entry, EntrySignature string
 	Config                Config
-	Timeout               time.Duration
-	Memory                plugs.Size
-	LogSize               plugs.Size
-	Fetches               int
-	FetchSize             plugs.Size
-	Client                *fetch.Client
+
+	Timeout   time.Duration // of one call, and of the start
+	Memory    plugs.Size    // that the host may hold for an Extism or a Bento guest
+	LogSize   plugs.Size    // that one call may log or print
+	Fetches   int           // in one call; with none, Client may be nil
+	FetchSize plugs.Size    // of one request
+	Client    *fetch.Client
 	// Context ends every call when it is done.
 	Context context.Context
 }

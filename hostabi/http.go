@@ -89,10 +89,10 @@ func (s *Session) fetch() *exchange {
 	if e.count++; e.count > s.settings.Fetches {
 		reject("the module made more than %d requests in one call (%s.fetches)", s.settings.Fetches, s.settings.Table)
 	}
-	request := fetch.Request{Method: string(e.parts["method"]), URL: string(e.parts["url"]), Body: e.parts["body"], Header: http.Header{}}
+	request := fetch.Request{Method: string(e.parts["method"]), URL: string(e.parts["url"]), Body: e.parts["body"], Header: map[string]string{}}
 	for name, value := range e.parts {
 		if header, ok := strings.CutPrefix(name, headerPart); ok {
-			request.Header[header] = []string{string(value)}
+			request.Header[header] = string(value)
 		}
 	}
 	clear(e.parts)

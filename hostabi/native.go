@@ -10,7 +10,7 @@ import (
 // Native is Pluglane's own convention, which docs/abi.md describes.
 var Native = &Kind{
 	Name: "pluglane_v1",
-	Imports: map[string]Imports{"pluglane_v1": {
+	modules: map[string]imports{"pluglane_v1": {
 		"get":   {"(i32, i32, i32, i32) -> i32", nativeGet},
 		"set":   {"(i32, i32, i32, i32)", func(s *Session, a []uint64) { s.set(s.view(a[0], a[1]), s.view(a[2], a[3])) }},
 		"del":   {"(i32, i32)", func(s *Session, a []uint64) { s.del(s.view(a[0], a[1])) }},

@@ -64,7 +64,8 @@ func (s *Session) initialize(names ...string) error {
 	return nil
 }
 
-// Handle gives the guest a message.
+// Handle gives the guest a message, as a [plugs.Plug] would. If the guest does not return, the error holds
+// a [*Trap] and the verdict is Retry, unless it was a wrong call to the host, which is a Reject.
 func (s *Session) Handle(attempt plugs.Attempt, message *plugs.Message) (plugs.Verdict, error) {
 	s.attempt, s.message = attempt, message
 	verdict, err := s.settings.Kind.run(s)

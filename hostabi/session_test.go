@@ -69,9 +69,9 @@ func (g *guest) call(name string, arguments ...any) int32 {
 	for i := range stack {
 		stack[i] |= 0xbad << 32
 	}
-	function, native := Native.Imports[Native.Name][name]
+	function, native := Native.Offers(Native.Name)[name]
 	if stack = append(stack, 0); !native {
-		function = WASI[name]
+		function = wasi[name]
 	}
 	function.Call(g.Session, stack)
 	return int32(stack[0])
@@ -198,6 +198,7 @@ func TestVerdicts(t *testing.T) {
 		{2, "later", "later", plugs.Retry},
 		{3, "", "gave no reason", plugs.Reject}, // and not the last call's
 		{3, "bad \xff", "bad \uFFFD", plugs.Reject},
+		{3, "\x1b[2J\u009bone\r\n\ttwo", "\uFFFD[2J\uFFFDone\n\ttwo", plugs.Reject},
 		{1, "ignored", "", plugs.Drop},
 		{4, "", "handle returned 4", plugs.Reject}, // a guest cannot claim the engine's own verdicts
 	} {

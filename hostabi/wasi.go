@@ -9,12 +9,11 @@ import (
 	"time"
 )
 
-// WASIModule is the import module of WASI preview 1.
-const WASIModule = "wasi_snapshot_preview1"
+const wasiModule = "wasi_snapshot_preview1"
 
-// WASI is preview 1 for a process with three streams and no files, sockets or environment. It is written
+// wasi is preview 1 for a process with three streams and no files, sockets or environment. It is written
 // here because every one of its functions has to keep to the guest's time limit, whatever it is passed.
-var WASI = withRefusals(Imports{
+var wasi = withRefusals(imports{
 	"args_sizes_get":    wasiFunc("(i32, i32)", func(s *Session, a []uint64) errno { return s.putSizes(a, 1, len(programName)) }),
 	"args_get":          wasiFunc("(i32, i32)", wasiArgs),
 	"environ_sizes_get": wasiFunc("(i32, i32)", func(s *Session, a []uint64) errno { return s.putSizes(a, 0, 0) }),
@@ -40,7 +39,7 @@ var WASI = withRefusals(Imports{
 })
 
 // withRefusals adds the functions that need a file, a folder or a socket.
-func withRefusals(imports Imports) Imports {
+func withRefusals(functions imports) imports {
 	for params, names := range map[string]string{
 		"(i32)":                               "fd_datasync fd_sync",
 		"(i32, i32)":                          "fd_prestat_get fd_renumber sock_shutdown",
@@ -57,10 +56,10 @@ func withRefusals(imports Imports) Imports {
 		"(i32, i32, i32, i32, i32, i64, i64, i32, i32)": "path_open",
 	} {
 		for name := range strings.FieldsSeq(names) {
-			imports[name] = wasiFunc(params, failWith(errnoBadFile))
+			functions[name] = wasiFunc(params, failWith(errnoBadFile))
 		}
 	}
-	return imports
+	return functions
 }
 
 type errno uint16

@@ -38,7 +38,7 @@ func useArenaModule(decoded wasm.Module) *wasm.Module {
 func assembleArenaModule() *wasm.Module {
 	module := &wasm.Module{Memories: []wasm.Range{{Min: 1}}}
 	for i, name := range slices.Sorted(maps.Keys(arenaAccess)) {
-		index, signature := uint32(i), wasm.ParseFuncType(offered(hostabi.Extism, hostabi.ExtismModule)[name].Signature)
+		index, signature := uint32(i), wasm.ParseFuncType(hostabi.Extism.Offers(hostabi.ExtismModule)[name].Signature)
 		module.Types = append(module.Types, signature)
 		module.Imports = append(module.Imports, wasm.Import{Module: hostabi.ExtismModule, Name: name, Type: index})
 		module.Funcs = append(module.Funcs, wasm.Func{Type: index, Code: arenaCode(name, index, len(signature.Params) > 1)})

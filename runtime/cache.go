@@ -19,13 +19,13 @@ const cacheSize = 1 << 30
 const entryPrefix = "module-"
 
 // compileCached gives each module a folder of its own, so that a damaged entry can be removed.
-func compileCached(ctx context.Context, root string, file []byte) (c *code, hit bool, err error) {
+func compileCached(ctx context.Context, root string, file []byte) (c *code, err error) {
 	if err := os.MkdirAll(root, 0o700); err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	// The cache holds native code: whoever can write to it can run anything as this user.
 	if err := checkPrivate(root); err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	folder := filepath.Join(root, fmt.Sprintf("%s%x", entryPrefix, sha256.Sum256(file)))
 	before := folderSize(folder)
@@ -34,13 +34,13 @@ func compileCached(ctx context.Context, root string, file []byte) (c *code, hit 
 		c, err = compileIn(ctx, folder, file)
 	}
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	_ = os.Chtimes(folder, time.Time{}, time.Now()) // failing that, the entry is only pruned sooner
-	if hit = before > 0 && folderSize(folder) == before; !hit {
+	if folderSize(folder) != before {
 		prune(root, cacheSize)
 	}
-	return c, hit, nil
+	return c, nil
 }
 
 // compileIn leaves no folder behind if it fails.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	goruntime "runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -153,6 +154,14 @@ func buildGo(t testing.TB, folder string, flags ...string) string {
 	path := filepath.Join(t.TempDir(), folder+".wasm")
 	run(t, exec.Command("go", append(append([]string{"build", "-o", path}, flags...), "./testdata/"+folder)...), "GOOS=wasip1", "GOARCH=wasm")
 	return path
+}
+
+func allocatedBy(work func()) plugs.Size {
+	var before, after goruntime.MemStats
+	goruntime.ReadMemStats(&before)
+	work()
+	goruntime.ReadMemStats(&after)
+	return plugs.Size(after.TotalAlloc - before.TotalAlloc)
 }
 
 // processMemory reads a line of /proc/self/status, such as VmRSS.

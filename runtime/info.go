@@ -18,11 +18,10 @@ type Info struct {
 	Exports, Imports []string // each with its type, and safe to print
 	Size             plugs.Size
 	SHA256           string
-	Cached           bool // its code came from the cache
 
-	// The memory of one instance: what the file declares, what it has once it has started, and the most
-	// that it can take with its stack, its tables and the buffers that the host keeps for it.
-	InitialMemory, StartedMemory, WorstMemory plugs.Size
+	// The memory of one instance: what it has once it has started, or else declares, and the most that it
+	// can take with its stack, its tables and the buffers that the host keeps for it.
+	StartedMemory, WorstMemory plugs.Size
 }
 
 // String gives one fact on each line.
@@ -43,9 +42,9 @@ func (i Info) String() string {
 	}
 	row("sha256", i.SHA256)
 	if i.WorstMemory > 0 {
-		row("memory", fmt.Sprintf("%s per instance at the start, %s at worst", max(i.InitialMemory, i.StartedMemory), i.WorstMemory))
-	} else if i.InitialMemory > 0 {
-		row("memory", fmt.Sprintf("%s per instance at the start", i.InitialMemory))
+		row("memory", fmt.Sprintf("%s per instance at the start, %s at worst", i.StartedMemory, i.WorstMemory))
+	} else if i.StartedMemory > 0 {
+		row("memory", fmt.Sprintf("%s per instance at the start", i.StartedMemory))
 	}
 	row("exports", i.Exports...)
 	row("imports", i.Imports...)
@@ -74,14 +73,17 @@ func (m *Module) describe(decoded *wasm.Module) {
 		m.info.Imports = append(m.info.Imports, item(entry.Module+"."+entry.Name, entry.Kind, decoded.Types, entry.Type))
 	}
 	for _, memory := range decoded.Memories {
-		m.info.InitialMemory = plugs.Size(memory.Min) * wasm.PageSize
+		m.declaredMemory = plugs.Size(memory.Min) * wasm.PageSize
 	}
+	m.info.StartedMemory = m.declaredMemory
 }
 
 func (m *Module) worstMemory(decoded *wasm.Module, rewritten *meter.Rewritten) plugs.Size {
-	const tableEntry, reference = 8, 48
+	const tableEntry, reference, declaration = 8, 48, 192
 	// The stack doubles, and is found to be past its limit only after that.
 	worst := 2*m.options.Stack + plugs.Size(rewritten.TableSize)*tableEntry + m.options.LogSize
+	worst += declaration * plugs.Size(len(decoded.Imports)+len(decoded.Tables)+len(decoded.Globals)+len(decoded.Elements))
+	worst += reference * plugs.Size(len(decoded.Data))
 	for _, element := range decoded.Elements {
 		worst += plugs.Size(len(element.Items)) * reference
 	}

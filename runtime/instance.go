@@ -70,7 +70,7 @@ func (in *instance) start(logger *slog.Logger) error {
 	m := in.module
 	ctx, err := in.openArena()
 	if err == nil {
-		err = in.open(ctx, m.code.engine, m.code.compiled, m.info.InitialMemory, m.options.Memory)
+		err = in.open(ctx, m.code.engine, m.code.compiled, m.declaredMemory, m.options.Memory)
 	}
 	if err == nil {
 		err = in.blameLimit(in.session.Start(in.Function(meter.StartExport, "()"), logger))

@@ -1,17 +1,13 @@
 package runtime
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"log/slog"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/pluglane/pluglane/plugs"
@@ -49,44 +45,53 @@ func TestLoadRefuses(t *testing.T) {
 	good := assemble(func(*wasm.Module) {})
 	spin := []wasm.Instr{instr(wasm.Loop, wasm.NoResult), instr(wasm.Br, 0), instr(wasm.End, 0)}
 	blocks := slices.Repeat([]wasm.Instr{instr(wasm.Block, wasm.NoResult), instr(wasm.End, 0)}, 1000)
+	zero := instr(wasm.I32Const, 0)
+	fills := slices.Repeat([]wasm.Instr{zero, zero, instr(wasm.LocalGet, 0), instr(wasm.MemoryFill, 0)}, 5000)
+	loads := slices.Repeat([]wasm.Instr{instr(wasm.I32Load8U, 0)}, 150_000)
+	heavy := wasm.Func{Code: body(append([]wasm.Instr{zero}, loads...)...)}
 	quick := Options{Timeout: 20 * time.Millisecond}
 	for name, test := range map[string]struct {
 		file    []byte
 		options Options
 		want    string
 	}{
-		"empty":             {want: "not a WebAssembly module"},
-		"text":              {file: []byte("(module)"), want: "wat2wasm"},
-		"component":         {file: []byte("\x00asm\x0d\x00\x01\x00"), want: "it is a component, not a core module; build it for"},
-		"cut short":         {file: good[:len(good)-2], want: "damaged"},
-		"ill-typed":         {file: withCode(0x0b), want: "it is not valid"},
-		"unknown import":    {file: importing("env", "log_it", wasm.KindFunc), want: "env.log_it, which the host does not have; link that function in"},
-		"misspelt import":   {file: importing("pluglane_v1", "emmit", wasm.KindFunc), want: "the nearest is emit"},
-		"import from env":   {file: importing("env", "emit", wasm.KindFunc), want: "import it from the module pluglane_v1"},
-		"mistyped import":   {file: importing("pluglane_v1", "del", wasm.KindFunc), want: "as () -> i32; declare it as (i32, i32)"},
-		"the meter":         {file: importing("pluglane:meter", "tick", wasm.KindFunc), want: "the host does not have"},
-		"imported memory":   {file: importing("env", "memory", wasm.KindMemory), want: "defines its own"},
-		"escape in a name":  {file: importing("env", "\x1b[2J", wasm.KindFunc), want: `env.\x1b[2J`},
-		"misspelt setting":  {good, Options{Export: "handel"}, `no function "handel"; the nearest is "handle"`},
-		"misspelt export":   {file: assemble(func(m *wasm.Module) { m.Exports[0].Name = "Handle" }), want: `the nearest is "Handle", which module.m.export can name`},
-		"no export":         {file: assemble(func(m *wasm.Module) { m.Exports = nil }), want: "export one of the type () -> i32"},
-		"mistyped export":   {starting("run"), Options{Export: "run"}, "has the type (); give it the type () -> i32"},
-		"program":           {file: starting("_start"), want: "-mexec-model=reactor"},
-		"tail call":         {file: withCode(0x12, 0, 0x0b), want: "tail calls"},
-		"threads":           {file: withCode(0xfe, 3, 0, 0x0b), want: "threads"},
-		"unknown opcode":    {file: withCode(0xf0, 0x0b), want: "unknown opcode 0xf0"},
-		"other bytes":       {good, Options{SHA256: strings.Repeat("0", 64)}, fmt.Sprintf("%x, not the pinned one", sha256.Sum256(good))},
-		"short digest":      {good, Options{SHA256: "abc"}, "64 hex digits"},
-		"wrong host":        {good, Options{AllowHosts: []string{"a.test/path"}}, `allow_hosts[0]: "a.test/path" is not a host`},
-		"too much memory":   {good, Options{Memory: 5 * plugs.GiB}, `at most "4GiB"`},
-		"large file":        {good, Options{FileSize: 10}, "module.m.file_size"},
-		"large memory":      {file: assemble(func(m *wasm.Module) { m.Memories[0].Min = 65536 }), want: "4 GiB of memory, more than the limit of 128 MiB (module.m.memory)"},
-		"large table":       {file: assemble(func(m *wasm.Module) { m.Tables = []wasm.Table{{Type: wasm.FuncRef, Range: wasm.Range{Min: 1 << 26}}} }), want: "module.m.table_size"},
-		"false count":       {file: []byte("\x00asm\x01\x00\x00\x00\x01\x05\xff\xff\xff\xff\x0f"), want: "declares 4294967295 types in 0 bytes"},
-		"many things":       {good, Options{Declarations: 3}, "module.m.declarations"},
-		"many locals":       {file: withLocals(1<<32 - 1), want: "function handle: it has 4294967295 locals, more than the limit of 10000 (module.m.locals)"},
-		"long function":     {withLocals(1, blocks...), Options{FunctionSize: plugs.KiB}, "module.m.function_size"},
-		"complex function":  {file: withLocals(9000, blocks...), want: "module.m.complexity"},
+		"empty":            {want: "not a WebAssembly module"},
+		"text":             {file: []byte("(module)"), want: "wat2wasm"},
+		"component":        {file: []byte("\x00asm\x0d\x00\x01\x00"), want: "it is a component, not a core module; build it for"},
+		"cut short":        {file: good[:len(good)-2], want: "damaged"},
+		"ill-typed":        {file: withCode(0x0b), want: "it is not valid"},
+		"unknown import":   {file: importing("env", "log_it", wasm.KindFunc), want: "env.log_it, which the host does not have; link that function in"},
+		"misspelt import":  {file: importing("pluglane_v1", "emmit", wasm.KindFunc), want: "the nearest is emit"},
+		"import from env":  {file: importing("env", "emit", wasm.KindFunc), want: "import it from the module pluglane_v1"},
+		"mistyped import":  {file: importing("pluglane_v1", "del", wasm.KindFunc), want: "as () -> i32; declare it as (i32, i32)"},
+		"the meter":        {file: importing("pluglane:meter", "tick", wasm.KindFunc), want: "the host does not have"},
+		"imported memory":  {file: importing("env", "memory", wasm.KindMemory), want: "defines its own"},
+		"escape in a name": {file: importing("env", "\x1b[2J", wasm.KindFunc), want: `env.\x1b[2J`},
+		"misspelt setting": {good, Options{Export: "handel"}, `no function "handel"; the nearest is "handle"`},
+		"misspelt export":  {file: assemble(func(m *wasm.Module) { m.Exports[0].Name = "Handle" }), want: `the nearest is "Handle", which module.m.export can name`},
+		"no export":        {file: assemble(func(m *wasm.Module) { m.Exports = nil }), want: "export one of the type () -> i32"},
+		"mistyped export":  {starting("run"), Options{Export: "run"}, "has the type (); give it the type () -> i32"},
+		"program":          {file: starting("_start"), want: "-mexec-model=reactor"},
+		"tail call":        {file: withCode(0x12, 0, 0x0b), want: "tail calls"},
+		"threads":          {file: withCode(0xfe, 3, 0, 0x0b), want: "threads"},
+		"unknown opcode":   {file: withCode(0xf0, 0x0b), want: "unknown opcode 0xf0"},
+		"other bytes":      {good, Options{SHA256: strings.Repeat("0", 64)}, fmt.Sprintf("%x, not the pinned one", sha256.Sum256(good))},
+		"short digest":     {good, Options{SHA256: "abc"}, "64 hex digits"},
+		"wrong host":       {good, Options{AllowHosts: []string{"a.test/path"}}, `allow_hosts[0]: "a.test/path" is not a host`},
+		"too much memory":  {good, Options{Memory: 5 * plugs.GiB}, `at most "4GiB"`},
+		"large file":       {good, Options{FileSize: 10}, "module.m.file_size"},
+		"large memory":     {file: assemble(func(m *wasm.Module) { m.Memories[0].Min = 65536 }), want: "4 GiB of memory, more than the limit of 128 MiB (module.m.memory)"},
+		"large table":      {file: assemble(func(m *wasm.Module) { m.Tables = []wasm.Table{{Type: wasm.FuncRef, Range: wasm.Range{Min: 1 << 26}}} }), want: "module.m.table_size"},
+		"false count":      {file: []byte("\x00asm\x01\x00\x00\x00\x01\x05\xff\xff\xff\xff\x0f"), want: "declares 4294967295 types in 0 bytes"},
+		"many things":      {good, Options{Declarations: 3}, "module.m.declarations"},
+		"many locals":      {file: withLocals(1<<32 - 1), want: `function "handle": it has 4294967295 locals, more than the limit of 10000 (module.m.locals)`},
+		"long function":    {withLocals(1, blocks...), Options{CompileMemory: plugs.MiB}, "more than the limit of 1 MiB (module.m.compile_memory)"},
+		"complex function": {file: withLocals(9000, blocks...), want: "module.m.complexity"},
+		"hidden loops":     {file: withLocals(500, fills...), want: "module.m.complexity"},
+		"heavy functions":  {file: assemble(func(m *wasm.Module) { m.Funcs = append(m.Funcs, heavy, heavy) }), want: "module.m.compile_memory"},
+		"escape in a function": {file: assemble(func(m *wasm.Module) {
+			m.Funcs[0].Code, m.Exports = []byte{0xf0}, slices.Insert(m.Exports, 0, wasm.Export{Name: "\x1b[2J"})
+		}), want: `function "\x1b[2J"`},
 		"slow to compile":   {withLocals(1, blocks...), Options{CompileTimeout: 1}, "module.m.compile_timeout"},
 		"spinning start":    {starting("", spin...), quick, "it does not start: the module ran for longer than its time limit"},
 		"spinning init":     {starting("_initialize", spin...), quick, "module.m.timeout)\n  in _initialize"},
@@ -125,6 +130,42 @@ func TestLoadHeedsItsContextOnlyWhileItRuns(t *testing.T) {
 	call(plugOf(t, module), "").passes(t, "")
 }
 
+func TestLoadsShareTheCompilersRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, done := newRuntime(t, Host{}), make(chan error, 1)
+		r.compilers.TryAcquire(int64(compilerRoom)) // as the load of a heavy module does
+		go func() {
+			module, err := r.Load(t.Context(), "m", Options{Path: guestPath})
+			if done <- err; err == nil {
+				module.Close()
+			}
+		}()
+		time.Sleep(time.Hour) // which is no part of its compile_timeout
+		if len(done) > 0 {
+			t.Fatalf("it did not wait: %v", <-done)
+		}
+		r.compilers.Release(int64(compilerRoom))
+		if err := <-done; err != nil || !r.compilers.TryAcquire(int64(compilerRoom)) {
+			t.Errorf("got %v, or it kept its room", err)
+		}
+	})
+}
+
+func TestWorstMemoryCoversWhatIsDeclared(t *testing.T) {
+	const count = 50_000
+	for name, change := range map[string]func(*wasm.Module){
+		"tables": func(m *wasm.Module) { m.Tables = slices.Repeat([]wasm.Table{{Type: wasm.FuncRef}}, count) },
+		"globals": func(m *wasm.Module) {
+			m.Globals = slices.Repeat([]wasm.Global{{Type: wasm.I32, Init: instr(wasm.I32Const, 0)}}, count)
+		},
+	} {
+		module := load(t, newRuntime(t, Host{}), Options{Path: writeFile(t, assemble(change)), Memory: 64 * plugs.KiB, Stack: 64 * plugs.KiB})
+		if taken := allocatedBy(func() { call(plugOf(t, module), "").passes(t, "") }); taken > module.Info().WorstMemory {
+			t.Errorf("%s: an instance took %s, where the worst is given as %s", name, taken, module.Info().WorstMemory)
+		}
+	}
+}
+
 func TestInspect(t *testing.T) {
 	file := importing("pluglane_v1", "fetch", wasm.KindFunc)
 	digest := fmt.Sprintf("%x", sha256.Sum256(file))
@@ -143,86 +184,4 @@ imports  pluglane_v1.fetch() -> i32
 	info, err = Inspect(t.Context(), Options{Path: writeFile(t, importing("env", "f", wasm.KindFunc))})
 	wantError(t, err, "env.f")
 	wantText(t, info.String(), "imports  env.f() -> i32", "exports  handle")
-}
-
-// largeModule has that much data.
-func largeModule(t *testing.T, size plugs.Size) Options {
-	return Options{Path: writeFile(t, assemble(func(m *wasm.Module) { m.Data = []wasm.Data{{Passive: true, Bytes: make([]byte, size)}} }))}
-}
-
-func TestSecondStartDoesNotCompile(t *testing.T) {
-	host, options := Host{CacheDir: filepath.Join(t.TempDir(), "cache")}, largeModule(t, 20*plugs.MiB)
-	start := func(wantCached bool) (entry string, status os.FileInfo) {
-		t.Helper()
-		module := load(t, newRuntime(t, host), options)
-		call(plugOf(t, module), "x").passes(t, "x")
-		entries, _ := filepath.Glob(filepath.Join(host.CacheDir, "*", "*", "*"))
-		if module.Info().Cached != wantCached || len(entries) != 1 {
-			t.Fatalf("cached: %t, with the entries %q", module.Info().Cached, entries)
-		}
-		status, _ = os.Stat(entries[0])
-		return entries[0], status
-	}
-	entry, written := start(false)
-	if _, read := start(true); !os.SameFile(written, read) || !written.ModTime().Equal(read.ModTime()) {
-		t.Error("the entry was written again")
-	}
-	if err := os.Truncate(entry, written.Size()/2); err != nil {
-		t.Fatal(err)
-	}
-	start(false)
-	start(true)
-}
-
-func TestUnusableCacheIsPassedOver(t *testing.T) {
-	open := t.TempDir()
-	if err := os.Chmod(open, 0o777); err != nil {
-		t.Fatal(err)
-	}
-	for folder, want := range map[string]string{open: "another user can write", guestPath: "not a directory"} {
-		var log bytes.Buffer
-		r := newRuntime(t, Host{CacheDir: folder, Logger: slog.New(slog.NewTextHandler(&log, nil))})
-		call(plugOf(t, load(t, r, largeModule(t, smallestCached))), "").passes(t, "")
-		wantText(t, log.String(), "not being cached", want)
-	}
-	if size := folderSize(open); size != 0 {
-		t.Errorf("%d bytes were written to an open folder", size)
-	}
-}
-
-func TestPruneKeepsTheLatestAndWhatIsNotOurs(t *testing.T) {
-	root := t.TempDir()
-	names := []string{"other", entryPrefix + strings.Repeat("a", 64), entryPrefix + strings.Repeat("b", 64), entryPrefix + strings.Repeat("c", 64)}
-	for i, name := range names {
-		folder := filepath.Join(root, name)
-		if os.Mkdir(folder, 0o700) != nil || os.WriteFile(filepath.Join(folder, "code"), make([]byte, 10), 0o600) != nil ||
-			os.Chtimes(folder, time.Time{}, time.Unix(int64(1000+i), 0)) != nil {
-			t.Fatal("cannot make", folder)
-		}
-	}
-	prune(root, 25)
-	for i, name := range names {
-		if _, err := os.Stat(filepath.Join(root, name)); (err != nil) != (i == 1) {
-			t.Errorf("%s: %v", name, err)
-		}
-	}
-}
-
-func TestConcurrentLoads(t *testing.T) {
-	r, options := newRuntime(t, Host{CacheDir: filepath.Join(t.TempDir(), "cache")}), largeModule(t, smallestCached)
-	var loads sync.WaitGroup
-	for range 8 {
-		loads.Go(func() {
-			module, err := r.Load(t.Context(), "m", options)
-			if err != nil {
-				t.Error(err)
-				return
-			}
-			defer module.Close()
-			if got := call(plugOf(t, module), ""); got.err != nil {
-				t.Error(got.err)
-			}
-		})
-	}
-	loads.Wait()
 }

@@ -1,24 +1,29 @@
 package runtime
 
 import (
-	"bytes"
+	"io"
+	"strings"
 	"testing"
 
 	"github.com/pluglane/pluglane/plugs"
 )
 
+// The instances take each other's memory, which has been larger, smaller, and at times too large to keep.
 func TestAnInstanceSeesNothingOfAnEarlierOne(t *testing.T) {
-	const page = 64 * plugs.KiB
-	for round := range 4 * cap(spares) {
-		var m memory
-		if err := m.open(page, plugs.MiB); err != nil {
-			t.Fatal(err)
+	r, options := newRuntime(t, Host{}), Options{Path: guestPath, Export: "residue"}
+	modules := []*Module{load(t, r, options), load(t, r, options)}
+	for round := range 8 * cap(spares) {
+		plug, pages := modules[round%2].NewPlug(), strings.Repeat("p", round*4%9)
+		call(plug, pages).passes(t, pages)
+		if round%5 == 0 { // it does see its own, and ends by a trap
+			call(plug, "").fails(t, plugs.Retry, "unreachable")
 		}
-		seen := m.Reallocate(uint64(page) * uint64(1+round*3%5))
-		if len(seen) == 0 || bytes.Count(seen, []byte{0}) != len(seen) {
-			t.Fatalf("round %d: the memory is not empty", round)
-		}
-		copy(seen, bytes.Repeat([]byte{0xff}, len(seen)))
-		m.close()
+		plug.(io.Closer).Close()
 	}
+}
+
+func TestExtismPluginIsPassedNothingOfAnEarlierMessage(t *testing.T) {
+	plug := loadPlug(t, Options{Path: "testdata/extism.wasm", Export: "residue"})
+	call(plug, "the message of another key").passes(t, "")
+	call(plug, "8 bytes.").passes(t, "")
 }

@@ -21,20 +21,24 @@ import (
 
 // A Module is compiled code from which plugs are made. It is safe for concurrent use.
 type Module struct {
-	options  Options
-	table    string // "module.NAME"
-	info     Info
-	settings hostabi.Settings
-	callable map[string]string // the signature of each export that is the module's own code
-	frames   frames
-	code     *code
+	options        Options
+	table          string // "module.NAME"
+	info           Info
+	settings       hostabi.Settings
+	callable       map[string]string // the signature of each export that is the module's own code
+	declaredMemory plugs.Size
+	frames         frames
+	code           *code
 
 	users  atomic.Int64 // the open plugs, and the module itself until it is closed
 	closed sync.Once
 	traps  atomic.Uint64
 }
 
-// NewPlug returns a plug for one lane, which is also an [io.Closer]. It makes its instance on first use.
+// NewPlug returns a plug for one lane, which is also an [io.Closer]. It makes its instance on first use, and
+// serves one call at a time. Its instance's memory is outside the Go heap, so only Close frees it. A call that
+// traps or meets a limit of time or memory is a Retry on a new instance, or a Requeue if earlier calls may
+// have leaked that memory.
 func (m *Module) NewPlug() plugs.Plug {
 	for users := m.users.Load(); users > 0; users = m.users.Load() {
 		if m.users.CompareAndSwap(users, users+1) {
@@ -53,7 +57,9 @@ func (m *Module) Close() error {
 func (m *Module) release() {
 	if m.users.Add(-1) == 0 {
 		m.code.close()
-		m.code = nil
+		if m.code = nil; m.settings.Client != nil {
+			m.settings.Client.Close()
+		}
 	}
 }
 
@@ -89,7 +95,7 @@ func (m *Module) load(ctx context.Context, r *Runtime) error {
 	if err := m.configure(ctx, r); err != nil {
 		return err
 	}
-	if err := m.compile(ctx, r.host, decoded, rewritten.File); err != nil {
+	if err := m.compile(ctx, r, decoded, rewritten); err != nil {
 		return err
 	}
 	trial, err := m.newInstance(r.host.Logger.With("module", strings.TrimPrefix(m.table, "module.")))
@@ -104,8 +110,8 @@ func (m *Module) load(ctx context.Context, r *Runtime) error {
 
 func (o *Options) meterLimits() meter.Limits {
 	return meter.Limits{
-		Declarations: o.Declarations, Locals: o.Locals, FunctionSize: int(o.FunctionSize),
-		Complexity: o.Complexity, TableSize: o.TableSize,
+		Declarations: o.Declarations, Locals: o.Locals, Complexity: o.Complexity,
+		TableSize: o.TableSize, CompileMemory: o.CompileMemory,
 	}
 }
 

@@ -26,7 +26,8 @@ type Options struct {
 	TableSize int           `toml:"table_size" default:"250000" doc:"Most entries in the tables of one instance."`
 	LogSize   plugs.Size    `toml:"log_size" default:"64KiB" doc:"Most that one call may log or print; the rest is left out."`
 
-	AllowHosts     []string                     `toml:"allow_hosts" doc:"Hosts to which the module may make HTTP requests, each with an optional scheme, leading *. and port."`
+	AllowHosts     []string                     `toml:"allow_hosts" doc:"Hosts to which the module may make HTTP requests, each with an optional scheme, leading *. and port; one with no port allows every port."`
+	AllowNetworks  []string                     `toml:"allow_networks" doc:"Addresses and networks to which an allowed name may lead, besides those that are safe for it."`
 	SecretHeaders  map[string]map[string]string `toml:"secret_headers" secret:"true" doc:"For a host, the headers that are added to requests for it, which the module never sees."`
 	Fetches        int                          `toml:"fetches" default:"100" doc:"Most HTTP requests in one call."`
 	FetchSize      plugs.Size                   `toml:"fetch_size" default:"16MiB" doc:"Largest HTTP request, and largest response body once unpacked."`
@@ -35,9 +36,9 @@ type Options struct {
 
 	FileSize       plugs.Size    `toml:"file_size" default:"64MiB" doc:"Largest .wasm file."`
 	Declarations   int           `toml:"declarations" default:"1000000" doc:"Most types, functions, globals, segments and the like in the file; also the most locals in all."`
-	FunctionSize   plugs.Size    `toml:"function_size" default:"512KiB" doc:"Most code in one function."`
 	Locals         int           `toml:"locals" default:"10000" doc:"Most local variables in one function."`
-	Complexity     int           `toml:"complexity" default:"2000000" doc:"Most work that one function may be for the compiler: its blocks and calls, times its variables and loops."`
+	Complexity     int           `toml:"complexity" default:"2000000" doc:"Most work that one function may be for the compiler: its branches and calls, times its variables and loops."`
+	CompileMemory  plugs.Size    `toml:"compile_memory" default:"1GiB" doc:"Most memory that compiling the module may take, by an estimate from above."`
 	CompileTimeout time.Duration `toml:"compile_timeout" default:"2m" doc:"Longest time for compiling the module."`
 }
 
@@ -48,13 +49,10 @@ const maxMemory = 4*plugs.GiB - wasm.PageSize
 func (o *Options) Validate() error {
 	var problems []error
 	if digest, err := hex.DecodeString(o.SHA256); o.SHA256 != "" && (err != nil || len(digest) != 32) {
-		problems = append(problems, errors.New("sha256: write the 64 hex digits that `host inspect` shows"))
+		problems = append(problems, errors.New("sha256: write the file's SHA-256 as 64 hex digits"))
 	}
 	if o.Memory > 4*plugs.GiB {
 		problems = append(problems, fmt.Errorf(`memory: %s is more than a module can address; write at most "4GiB"`, o.Memory))
-	}
-	if len(o.SecretHeaders) > 0 && len(o.AllowHosts) == 0 {
-		problems = append(problems, errors.New("secret_headers: no request is allowed; list the host in allow_hosts too"))
 	}
 	_, clientErr := o.newClient("", nil)
 	_, configErr := hostabi.NewConfig(o.Config)
@@ -63,7 +61,7 @@ func (o *Options) Validate() error {
 
 func (o *Options) newClient(table string, transport http.RoundTripper) (*fetch.Client, error) {
 	return fetch.NewClient(fetch.Rules{
-		Table: table, AllowHosts: o.AllowHosts, SecretHeaders: o.SecretHeaders,
+		Table: table, AllowHosts: o.AllowHosts, AllowNetworks: o.AllowNetworks, SecretHeaders: o.SecretHeaders,
 		Size: o.FetchSize, Timeout: o.FetchTimeout, Redirects: o.FetchRedirects,
 	}, transport)
 }

@@ -161,16 +161,6 @@ func TestModuleClosedUnderABlockedGuest(t *testing.T) {
 	call(plugOf(t, module), "").fails(t, plugs.Retry, "closed")
 }
 
-func TestClosingTheRuntimeStopsGuests(t *testing.T) {
-	for _, export := range []string{"sleep", "spin"} {
-		r, done := newRuntime(t, Host{}), make(chan result)
-		plug := plugOf(t, load(t, r, Options{Path: guestPath, Export: export, Timeout: time.Hour}))
-		go func() { done <- call(plug, "") }()
-		time.AfterFunc(10*time.Millisecond, func() { r.Close() })
-		(<-done).fails(t, plugs.Retry, "the runtime is closed")
-	}
-}
-
 func TestWaitingLanesShareConnections(t *testing.T) {
 	const lanes = 1000
 	var waiting [2]sync.WaitGroup

@@ -14,8 +14,8 @@ import (
 	"sync"
 
 	"github.com/tetratelabs/wazero"
+	"golang.org/x/sync/semaphore"
 
-	"github.com/pluglane/pluglane/hostabi/fetch"
 	"github.com/pluglane/pluglane/runtime/internal/wasm"
 )
 
@@ -24,7 +24,8 @@ type Host struct {
 	// CacheDir keeps compiled code between runs; empty means nowhere. If the folder cannot be used, or
 	// others can write to it, modules are compiled without it and Logger is told.
 	CacheDir string
-	// Transport carries the HTTP requests that modules are allowed; nil means the network.
+	// Transport stands in for the network, as a mock does. It gets the requests that allow_hosts lets
+	// through, with no check of the addresses that their names lead to.
 	Transport http.RoundTripper
 	// Logger gets warnings about the cache, and what a module logs while it is being loaded; nil means nowhere.
 	Logger *slog.Logger
@@ -32,10 +33,10 @@ type Host struct {
 
 // A Runtime loads modules. It is safe for concurrent use, and runs no goroutine of its own.
 type Runtime struct {
-	host    Host
-	network *http.Transport
-	open    context.Context
-	close   context.CancelCauseFunc
+	host      Host
+	compilers *semaphore.Weighted // of compilerRoom
+	open      context.Context
+	close     context.CancelCauseFunc
 }
 
 var errClosed = errors.New("the runtime is closed")
@@ -43,8 +44,7 @@ var errClosed = errors.New("the runtime is closed")
 // New returns a Runtime.
 func New(host Host) (*Runtime, error) {
 	primeWazero()
-	r := &Runtime{host: host, network: fetch.NewTransport()}
-	r.host.Transport = cmp.Or[http.RoundTripper](host.Transport, r.network)
+	r := &Runtime{host: host, compilers: semaphore.NewWeighted(int64(compilerRoom))}
 	r.host.Logger = cmp.Or(host.Logger, slog.New(slog.DiscardHandler))
 	r.open, r.close = context.WithCancelCause(context.Background())
 	return r, nil
@@ -56,16 +56,16 @@ var primeWazero = sync.OnceFunc(func() {
 	_ = wazero.NewRuntime(context.Background()).Close(context.Background())
 })
 
-// Close stops the guests that are still running or waiting, whose calls end in a Retry, and closes idle
-// connections. Modules and plugs are closed by their owners, before or after.
+// Close stops the guests that are still running or waiting, whose calls end in a Retry. Modules and
+// plugs are closed by their owners, before or after.
 func (r *Runtime) Close() error {
 	r.close(errClosed)
-	r.network.CloseIdleConnections()
 	return nil
 }
 
 // Load vets and compiles a module, and starts one instance to prove that it can. The name is that of
-// its table, for errors that name a setting. An error starts with the file's path.
+// its table, for errors that name a setting. An error starts with the file's path. Loads that are made
+// side by side wait for each other once they would need more than 1 GiB together.
 func (r *Runtime) Load(ctx context.Context, name string, options Options) (*Module, error) {
 	module, err := r.load(ctx, name, options)
 	if err != nil {
@@ -74,7 +74,8 @@ func (r *Runtime) Load(ctx context.Context, name string, options Options) (*Modu
 	return module, nil
 }
 
-// Inspect describes a module as far as it can, and returns the error that loading it would give.
+// Inspect describes a module as far as it can, and returns the error that loading it would give. It
+// runs the module's start, within the limits and with no network.
 func Inspect(ctx context.Context, options Options) (Info, error) {
 	r, err := New(Host{})
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/pluglane/pluglane/plugs"
@@ -80,19 +81,21 @@ func TestOtherLanesAndTheCollectorGoOn(t *testing.T) {
 		r, done := newRuntime(t, Host{}), make(chan result)
 		plug := plugOf(t, load(t, r, Options{Path: guestPath, Export: export, Timeout: time.Hour}))
 		go func() { done <- call(plug, "") }()
-		time.Sleep(5 * time.Millisecond)
+		time.Sleep(5 * time.Millisecond)                // ends only if the guest lets it
 		goruntime.ReadMemStats(new(goruntime.MemStats)) // stops the world, as the collector does
 		call(other, "on").passes(t, "on")
 		r.Close()
-		(<-done).fails(t, plugs.Retry, "stopped", "in ")
+		(<-done).fails(t, plugs.Retry, "stopped: the runtime is closed", "in ")
 	}
 }
 
 func TestTimeLimitIsPerCall(t *testing.T) {
-	plug := loadPlug(t, Options{Path: guestPath, Export: "recurse_50000", Timeout: 300 * time.Millisecond})
-	call(plug, "").passes(t, "")
-	time.Sleep(350 * time.Millisecond)
-	call(plug, "").passes(t, "")
+	synctest.Test(t, func(t *testing.T) {
+		plug := loadPlug(t, Options{Path: guestPath, Export: "recurse_50000"})
+		call(plug, "").passes(t, "")
+		time.Sleep(time.Hour)
+		call(plug, "").passes(t, "")
+	})
 }
 
 func TestRecursion(t *testing.T) {
@@ -106,12 +109,8 @@ func TestRecursion(t *testing.T) {
 		slices.Repeat([]wasm.Instr{instr(wasm.I64Add, 0)}, values-1), []wasm.Instr{instr(wasm.I32WrapI64, 0)})
 	wide := loadPlug(t, Options{Path: writeFile(t, assemble(func(m *wasm.Module) { m.Funcs[0].Code = body(code...) }))})
 	for _, plug := range []plugs.Plug{wide, loadPlug(t, Options{Path: guestPath, Export: "recurse_deeply"})} {
-		var before, after goruntime.MemStats
-		goruntime.ReadMemStats(&before)
-		call(plug, "").fails(t, plugs.Retry, "module.m.stack")
-		goruntime.ReadMemStats(&after)
 		// All the stacks on the way, each half of the next, come to twice the last.
-		if stack := plugs.Size(after.TotalAlloc-before.TotalAlloc) / 2; stack > 17*plugs.MiB {
+		if stack := allocatedBy(func() { call(plug, "").fails(t, plugs.Retry, "module.m.stack") }) / 2; stack > 17*plugs.MiB {
 			t.Errorf("the stack reached %s", stack)
 		}
 	}

@@ -30,9 +30,9 @@ func (m *Module) vet(decoded *wasm.Module) error {
 	if start := decoded.Start; start != nil && *start < imported {
 		problems = append(problems, errors.New("its start function is an import; start a function of its own"))
 	}
-	if m.info.InitialMemory > m.options.Memory {
+	if m.declaredMemory > m.options.Memory {
 		problems = append(problems, &wasm.LimitError{
-			What: fmt.Sprintf("it starts with %s of memory", m.info.InitialMemory), Limit: m.options.Memory, Setting: "memory",
+			What: fmt.Sprintf("it starts with %s of memory", m.declaredMemory), Limit: m.options.Memory, Setting: "memory",
 		})
 	}
 	problems = append(problems, m.chooseEntry(decoded, kind))
@@ -43,8 +43,8 @@ func (m *Module) vet(decoded *wasm.Module) error {
 }
 
 func (m *Module) recognise(decoded *wasm.Module) *hostabi.Kind {
-	for _, kind := range hostabi.Kinds {
-		if slices.ContainsFunc(decoded.Imports, func(entry wasm.Import) bool { return kind.Imports[entry.Module] != nil }) {
+	for _, entry := range decoded.Imports {
+		if kind := hostabi.KindOf(entry.Module); kind != nil {
 			return kind
 		}
 	}
@@ -55,18 +55,10 @@ func (m *Module) recognise(decoded *wasm.Module) *hostabi.Kind {
 	return hostabi.Native
 }
 
-// offered returns the functions that a kind may import from a module.
-func offered(kind *hostabi.Kind, module string) hostabi.Imports {
-	if module == hostabi.WASIModule {
-		return hostabi.WASI
-	}
-	return kind.Imports[module]
-}
-
 func vetImports(decoded *wasm.Module, kind *hostabi.Kind) (problems []error) {
 	const mostShown = 10
 	for _, entry := range decoded.Imports {
-		imports, name := offered(kind, entry.Module), printable(entry.Module+"."+entry.Name)
+		imports, name := kind.Offers(entry.Module), printable(entry.Module+"."+entry.Name)
 		switch function, known := imports[entry.Name]; {
 		case len(problems) == mostShown:
 			return problems
@@ -82,7 +74,7 @@ func vetImports(decoded *wasm.Module, kind *hostabi.Kind) (problems []error) {
 }
 
 func importAdvice(entry wasm.Import, kind *hostabi.Kind) string {
-	switch imports := offered(kind, entry.Module); {
+	switch imports := kind.Offers(entry.Module); {
 	case imports != nil:
 		return fmt.Sprintf("the nearest is %s", nearest(entry.Name, slices.Sorted(maps.Keys(imports))))
 	case entry.Module == "env" && entry.Name == "abort":
@@ -95,11 +87,10 @@ func importAdvice(entry wasm.Import, kind *hostabi.Kind) string {
 		return "it was written for a host with functions of its own; build it without them"
 	case strings.HasPrefix(entry.Module, "pluglane_v") && entry.Module != hostabi.Native.Name:
 		return "this host has pluglane_v1; build it with the SDK of this version"
-	case hostabi.Native.Imports[hostabi.Native.Name][entry.Name].Call != nil && kind == hostabi.Native:
+	case hostabi.Native.Offers(hostabi.Native.Name)[entry.Name].Call != nil && kind == hostabi.Native:
 		return "import it from the module pluglane_v1"
 	}
-	modules := append(slices.Sorted(maps.Keys(kind.Imports)), hostabi.WASIModule)
-	return "link that function in, and import only from " + strings.Join(modules, " and ")
+	return "link that function in, and import only from " + strings.Join(kind.Modules(), " and ")
 }
 
 // housekeeping are exports that toolchains add, and that are never an entry point.

@@ -8,26 +8,26 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
-
-	"github.com/pluglane/pluglane/plugs"
 )
 
+const connectTimeout = 30 * time.Second
+
 // NewTransport returns a pool of connections that is large enough for a request from each of a
-// thousand lanes. It takes no proxy from the environment.
+// thousand lanes. It keeps to no rules, and takes no proxy from the environment.
 func NewTransport() *http.Transport {
 	return &http.Transport{
-		DialContext:            (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+		DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
 		ForceAttemptHTTP2:      true,
-		TLSHandshakeTimeout:    30 * time.Second,
+		TLSHandshakeTimeout:    connectTimeout,
 		MaxIdleConns:           4096,
 		MaxIdleConnsPerHost:    4096,
 		IdleConnTimeout:        90 * time.Second,
@@ -35,33 +35,22 @@ func NewTransport() *http.Transport {
 	}
 }
 
-// Rules are what one module may do.
-type Rules struct {
-	Table         string // where the rules are set, for errors: "module.NAME"
-	AllowHosts    []string
-	SecretHeaders map[string]map[string]string // by host, then by name
-	Size          plugs.Size
-	Timeout       time.Duration
-	Redirects     int
-}
-
 // A Client keeps to one module's rules. It is safe for concurrent use.
 type Client struct {
 	rules     Rules
 	allowed   []pattern
+	networks  []netip.Prefix
 	secrets   []secret
+	resolver  *net.Resolver // nil but in tests
 	transport http.RoundTripper
+	// The pool is the client's own, or a connection that other rules allowed would pass unchecked.
+	pool *http.Transport
 }
 
-type secret struct {
-	hosts   pattern
-	headers map[string]string
-}
-
-// A Request is what a guest asks for.
+// A Request is what a guest asks for. Its method is GET if empty. TRACE, CONNECT and upgrades are refused.
 type Request struct {
 	Method, URL string
-	Header      http.Header
+	Header      map[string]string
 	Body        []byte
 }
 
@@ -79,33 +68,25 @@ func (r *Refusal) Error() string { return r.reason }
 
 func refuse(format string, args ...any) error { return &Refusal{fmt.Sprintf(format, args...)} }
 
-// NewClient checks the rules. Its errors start with the setting that is wrong.
-func NewClient(rules Rules, transport http.RoundTripper) (*Client, error) {
-	c := &Client{rules: rules, transport: transport}
-	for i, text := range rules.AllowHosts {
-		hosts, err := parsePattern(text)
-		if err != nil {
-			return nil, fmt.Errorf("allow_hosts[%d]: %w", i, err)
-		}
-		c.allowed = append(c.allowed, hosts)
+// NewClient checks the rules. Its errors start with the setting that is wrong. Requests go to the network
+// unless there is a standIn, such as a mock, for which hosts are checked and addresses are not.
+func NewClient(rules Rules, standIn http.RoundTripper) (c *Client, err error) {
+	c = &Client{rules: rules, pool: NewTransport()}
+	c.pool.DialContext, c.transport = c.dial, cmp.Or[http.RoundTripper](standIn, c.pool)
+	if c.allowed, err = parseEach("allow_hosts", rules.AllowHosts, parsePattern); err != nil {
+		return nil, err
 	}
-	// Wildcards come first, so that the header for an exact host wins.
-	for _, text := range slices.SortedFunc(maps.Keys(rules.SecretHeaders), func(a, b string) int {
-		return cmp.Or(strings.Count(b, "*")-strings.Count(a, "*"), len(a)-len(b), cmp.Compare(a, b))
-	}) {
-		hosts, err := parsePattern(text)
-		if err != nil {
-			return nil, fmt.Errorf("secret_headers: %w", err)
-		}
-		for name, value := range rules.SecretHeaders[text] {
-			if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-				return nil, fmt.Errorf("secret_headers: the name or the value of %q has a character that no header may have, such as a newline", name)
-			}
-		}
-		c.secrets = append(c.secrets, secret{hosts, rules.SecretHeaders[text]})
+	if c.networks, err = parseEach("allow_networks", rules.AllowNetworks, parseNetwork); err != nil {
+		return nil, err
+	}
+	if c.secrets, err = parseSecrets(rules.SecretHeaders, c.allowed); err != nil {
+		return nil, err
 	}
 	return c, nil
 }
+
+// Close closes the connections that no request is using.
+func (c *Client) Close() { c.pool.CloseIdleConnections() }
 
 // Do makes the request. An error that is not a [*Refusal] means that no whole answer came. No error
 // holds the path or the query, in which a guest may have put a credential.
@@ -140,12 +121,12 @@ func newRequest(ctx context.Context, request Request) (*http.Request, error) {
 	if err != nil || defaultPorts[outgoing.URL.Scheme] == "" || outgoing.URL.Host == "" {
 		return nil, refuse("the URL is missing or wrong; write one like https://api.example.com/path")
 	}
-	for name, values := range request.Header {
+	for name, value := range request.Header {
 		// After an upgrade the connection is no longer bound by the request's time limit.
-		if name == "Upgrade" || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(values[0]) {
+		if strings.EqualFold(name, "Upgrade") || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 			return nil, refuse("the header %.80q is not allowed, or has a character that no header may have", name)
 		}
-		outgoing.Header[name] = values
+		outgoing.Header.Set(name, value)
 	}
 	return outgoing, nil
 }
@@ -153,7 +134,8 @@ func newRequest(ctx context.Context, request Request) (*http.Request, error) {
 func (c *Client) send(request *http.Request) (Response, error) {
 	client := http.Client{
 		Transport: &guard{Client: c, first: originOf(request.URL)},
-		CheckRedirect: func(_ *http.Request, via []*http.Request) error {
+		CheckRedirect: func(next *http.Request, via []*http.Request) error {
+			next.Header["Referer"] = via[0].Header["Referer"] // net/http would tell the next host the last one's query
 			if len(via) > c.rules.Redirects {
 				return fmt.Errorf("more than %d redirects (%s.fetch_redirects)", c.rules.Redirects, c.rules.Table)
 			}
@@ -194,7 +176,7 @@ func (g *guard) RoundTrip(request *http.Request) (*http.Response, error) {
 		if g.left {
 			what = "the redirect"
 		}
-		return nil, refuse("%s to %.200q is not allowed; add the host to %s.allow_hosts", what, origin.scheme+"://"+request.URL.Host, g.rules.Table)
+		return nil, refuse("%s to %.200q is not allowed; add it to %s.allow_hosts", what, origin.scheme+"://"+request.URL.Host, g.rules.Table)
 	}
 	for _, secret := range g.secrets {
 		if g.left || !secret.hosts.matches(origin) {

@@ -25,6 +25,7 @@ func newClient(t *testing.T, rules Rules, transport http.RoundTripper) *Client {
 	if err != nil {
 		t.Fatal(err)
 	}
+	t.Cleanup(client.Close)
 	return client
 }
 
@@ -55,7 +56,7 @@ func TestAllowHosts(t *testing.T) {
 		}
 	}
 	if _, err := newClient(t, Rules{}, mirror{}).Do(t.Context(), Request{URL: "https://api.test/?token=hidden"}); !refused(err) ||
-		err.Error() != `the request to "https://api.test" is not allowed; add the host to module.m.allow_hosts` {
+		err.Error() != `the request to "https://api.test" is not allowed; add it to module.m.allow_hosts` {
 		t.Errorf("with no hosts: %v", err)
 	}
 }
@@ -66,9 +67,24 @@ func TestWrongRules(t *testing.T) {
 			t.Errorf("%q was accepted", host)
 		}
 	}
-	_, err := NewClient(Rules{SecretHeaders: map[string]map[string]string{"a.test": {"Secret": "hidden\n"}}}, nil)
+	if _, err := NewClient(Rules{AllowNetworks: []string{"10.0.0.0/33"}}, nil); err == nil || !strings.Contains(err.Error(), "allow_networks[0]") {
+		t.Errorf("got %v", err)
+	}
+	_, err := NewClient(Rules{AllowHosts: []string{"a.test"}, SecretHeaders: map[string]map[string]string{"a.test": {"Secret": "hidden\n"}}}, nil)
 	if err == nil || strings.Contains(err.Error(), "hidden") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestSecretThatCouldNeverBeSentIsRefused(t *testing.T) {
+	for host, usable := range map[string]bool{
+		"a.test": true, "*.test:8443": true, "x.wild.test": true, "*.x.wild.test:443": true, "*.test": true,
+		"a.test:443": false, "b.test:8443": false, "wild.test": false, "http://x.wild.test": false,
+	} {
+		rules := Rules{AllowHosts: []string{"a.test:8443", "https://*.wild.test"}, SecretHeaders: map[string]map[string]string{host: {"A": "b"}}}
+		if _, err := NewClient(rules, nil); (err == nil) != usable {
+			t.Errorf("%s: %v", host, err)
+		}
 	}
 }
 
@@ -76,7 +92,7 @@ func TestWrongRequests(t *testing.T) {
 	client := newClient(t, Rules{AllowHosts: []string{"api.test"}}, mirror{})
 	for _, request := range []Request{
 		{Method: "trace"}, {Method: "CONNECT"}, {Method: "GET /x"},
-		{Header: http.Header{"A": {"b\r\nC: d"}}}, {Header: http.Header{"a b": {"c"}}}, {Header: http.Header{"Upgrade": {"websocket"}}},
+		{Header: map[string]string{"A": "b\r\nC: d"}}, {Header: map[string]string{"a b": "c"}}, {Header: map[string]string{"upgrade": "websocket"}},
 	} {
 		request.URL = "https://api.test"
 		if _, err := client.Do(t.Context(), request); !refused(err) {
@@ -90,7 +106,7 @@ func TestWhichSecretIsSent(t *testing.T) {
 		"*.a.test": {"Secret": "wild"}, "x.a.test": {"secret": "exact"}, "http://plain.test": {"Secret": "plain"},
 	}}, mirror{})
 	for target, want := range map[string]string{"https://x.a.test": "exact", "https://y.a.test": "wild", "http://plain.test": "plain", "https://b.test": "own"} {
-		if response, err := client.Do(t.Context(), Request{URL: target, Header: http.Header{"Secret": {"own"}}}); string(response.Body) != want {
+		if response, err := client.Do(t.Context(), Request{URL: target, Header: map[string]string{"Secret": "own"}}); string(response.Body) != want {
 			t.Errorf("%s: got %q, %v", target, response.Body, err)
 		}
 	}
@@ -117,7 +133,7 @@ func serve(t *testing.T) (address string, requests *atomic.Int32) {
 			w.(http.Flusher).Flush()
 			<-request.Context().Done()
 		default:
-			_, _ = io.WriteString(w, request.Header.Get("Secret"))
+			_, _ = io.WriteString(w, request.Header.Get("Secret")+request.Referer())
 		}
 	}))
 	t.Cleanup(server.Close)
@@ -129,7 +145,7 @@ func TestRedirects(t *testing.T) {
 	away, _ := serve(t)
 	barred, barredRequests := serve(t)
 	via := func(from, to string) string { return from + "/go?to=" + url.QueryEscape(to) }
-	client := newClient(t, Rules{AllowHosts: []string{home, away}, SecretHeaders: map[string]map[string]string{home: {"Secret": "hidden"}}}, NewTransport())
+	client := newClient(t, Rules{AllowHosts: []string{home, away}, SecretHeaders: map[string]map[string]string{home: {"Secret": "hidden"}}}, nil)
 	for target, want := range map[string]string{home: "hidden", via(home, "/"): "hidden", via(home, away): "", via(away, home): "", via(home, via(away, home)): ""} {
 		if response, err := client.Do(t.Context(), Request{URL: target}); err != nil || string(response.Body) != want {
 			t.Errorf("%s: got %q, %v", target, response.Body, err)
@@ -147,7 +163,7 @@ func TestLimits(t *testing.T) {
 		if path == "/stall" {
 			rules.Timeout = 50 * time.Millisecond
 		}
-		_, err := newClient(t, rules, NewTransport()).Do(t.Context(), Request{URL: address + path})
+		_, err := newClient(t, rules, nil).Do(t.Context(), Request{URL: address + path})
 		if err == nil || refused(err) || !strings.Contains(err.Error(), "module.m."+setting) {
 			t.Errorf("%s: %v", path, err)
 		}

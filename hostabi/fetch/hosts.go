@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -55,6 +56,17 @@ func originOf(target *url.URL) pattern {
 	return pattern{scheme: target.Scheme, host: host, port: cmp.Or(target.Port(), defaultPorts[target.Scheme])}
 }
 
+// overlaps reports whether some origin matches both.
+func (p pattern) overlaps(other pattern) bool {
+	return slices.ContainsFunc([]pattern{p, other}, func(from pattern) bool {
+		origin := pattern{scheme: cmp.Or(p.scheme, other.scheme, "https"), host: from.host, port: cmp.Or(p.port, other.port)}
+		if from.subdomains {
+			origin.host = "any." + origin.host
+		}
+		return p.matches(origin) && other.matches(origin)
+	})
+}
+
 func (p pattern) matches(origin pattern) bool {
 	if defaultPorts[origin.scheme] == "" || p.scheme != "" && p.scheme != origin.scheme || p.port != "" && p.port != origin.port {
 		return false
@@ -67,5 +79,5 @@ func (p pattern) matches(origin pattern) bool {
 
 func (p pattern) isLoopback() bool {
 	address, _ := netip.ParseAddr(p.host)
-	return p.host == "localhost" || address.IsLoopback()
+	return inZone(p.host, "localhost") || address.IsLoopback()
 }

@@ -27,6 +27,10 @@
     (loop
       (call $free (call $alloc (i64.const 65536)))
       (br_if 0 (i32.lt_u (local.tee $n (i32.add (local.get $n) (i32.const 1))) (i32.const 1000)))))
+  ;; Traps if there is anything behind its input.
+  (func (export "residue")
+    (if (i64.gt_u (call $input_load_u64 (i64.sub (call $input_length) (i64.const 1))) (i64.const 255))
+      (then unreachable)))
   (func (export "huge") (drop (call $alloc (i64.const -1))))
   (func (export "wild_store") (call $store_u64 (i64.const -4) (i64.const 1)))
   (func (export "wild_output") (call $output_set (i64.const 32) (i64.const -1)))

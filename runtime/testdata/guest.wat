@@ -52,6 +52,16 @@
     (drop (call $fetch))
     (call $write (call $get (i32.const 96) (i32.const 13) (i32.const 1024) (i32.const 2048)))
     (i32.const 0))
+  ;; Grows by as many pages as the body has bytes, traps unless its free memory is empty, and fills it.
+  (func (export "residue") (result i32) (local $at i32) (local $end i32)
+    (drop (memory.grow (call $read)))
+    (local.set $at (i32.const 4096))
+    (local.set $end (i32.shl (memory.size) (i32.const 16)))
+    (loop
+      (if (i64.ne (i64.load (local.get $at)) (i64.const 0)) (then unreachable))
+      (i64.store (local.get $at) (i64.const -1))
+      (br_if 0 (i32.lt_u (local.tee $at (i32.add (local.get $at) (i32.const 8))) (local.get $end))))
+    (i32.const 0))
   (func (export "leak") (result i32)
     (global.set $heap (i32.add (global.get $heap) (i32.const 64)))
     (if (i32.gt_u (global.get $heap) (i32.shl (memory.size) (i32.const 16)))

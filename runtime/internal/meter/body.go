@@ -5,15 +5,13 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/pluglane/pluglane/plugs"
 	"github.com/pluglane/pluglane/runtime/internal/wasm"
 )
 
 // longBulk is the length past which memory.fill and memory.copy are left to the host, which can stop
 // part of the way through.
 const longBulk = 8 << 10
-
-// joinWork is what a block or a call costs the compiler by itself, counted in variables.
-const joinWork = 32
 
 // A body is a function that is being rewritten.
 type body struct {
@@ -52,16 +50,17 @@ func (r *rewriter) rewriteFunc(function *wasm.Func) {
 	r.locals += variables
 	r.bound(variables, r.limits.Locals, "it has %d locals", "locals")
 	r.bound(r.locals, r.limits.Declarations, "with it the module has %d locals", "declarations")
-	if r.bound(len(function.Code), r.limits.FunctionSize, "it has %d bytes of code", "function_size"); r.err != nil {
+	if r.boundMemory(plugs.Size(codeEffort * len(function.Code))); r.err != nil {
 		return
 	}
 	if r.code, r.err = wasm.DecodeCode(r.code[:0], function.Code); r.err != nil {
 		return
 	}
 	r.scratch = int64(variables)
-	r.makePlan()
-	complexity := r.plan.joins * (variables + r.mutableGlobals + len(r.plan.loops) + joinWork)
-	if r.bound(complexity, r.limits.Complexity, "its complexity is %d", "complexity"); r.err != nil {
+	if r.makePlan(); r.err != nil {
+		return
+	}
+	if r.weigh(function, variables); r.err != nil {
 		return
 	}
 

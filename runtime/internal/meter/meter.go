@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pluglane/pluglane/plugs"
 	"github.com/pluglane/pluglane/runtime/internal/wasm"
 )
 
@@ -44,17 +45,18 @@ var Hooks = [...]struct{ Name, Type string }{
 
 // Limits bound what a module may ask of the compiler, and the size of its tables.
 type Limits struct {
-	Declarations int // locals in the whole module
-	Locals       int // in one function
-	FunctionSize int
-	Complexity   int // of one function: its blocks and calls, times its variables and loops
-	TableSize    int // entries in all tables
+	Declarations  int // locals in the whole module
+	Locals        int // in one function
+	Complexity    int // of one function: its blocks and calls, times its variables and loops
+	TableSize     int // entries in all tables
+	CompileMemory plugs.Size
 }
 
 // Rewritten is the result of [Rewrite].
 type Rewritten struct {
 	File      []byte
 	TableSize int // the most entries that its tables can come to have
+	Effort    Effort
 	Renumbering
 }
 
@@ -81,6 +83,7 @@ type rewriter struct {
 	twoOperands    int64 // the index of the type (i32, i32)
 	mutableGlobals int
 	locals         int
+	effort         Effort
 	growsTables    bool
 	declared       map[int64]bool  // the functions that code may refer to
 	references     map[int64]int64 // for a function, the global that holds a reference to it
@@ -102,14 +105,17 @@ func Rewrite(original *wasm.Module, limits Limits) (*Rewritten, error) {
 	r.out.Funcs = slices.Clone(original.Funcs)
 	for i := 0; i < len(r.out.Funcs) && r.err == nil; i++ {
 		if r.rewriteFunc(&r.out.Funcs[i]); r.err != nil {
-			r.err = fmt.Errorf("function %.200s: %w", original.FuncName(uint32(r.importedFuncs)+uint32(i)), r.err)
+			r.err = fmt.Errorf("function %.200q: %w", original.FuncName(uint32(r.importedFuncs)+uint32(i)), r.err)
 		}
 	}
+	r.effort.module += plugs.Size(declarationEffort * (len(r.out.Types) + len(r.out.Funcs) + len(r.out.Globals)))
+	_, least := r.effort.Workers(fewestWorkers, limits.CompileMemory)
+	r.boundMemory(least)
 	tableSize := r.boundTables()
 	if r.err != nil {
 		return nil, r.err
 	}
-	return &Rewritten{r.out.Encode(), tableSize, Renumbering{uint32(r.importedFuncs)}}, nil
+	return &Rewritten{r.out.Encode(), tableSize, r.effort, Renumbering{uint32(r.importedFuncs)}}, nil
 }
 
 func (r *rewriter) invalid(format string, args ...any) {

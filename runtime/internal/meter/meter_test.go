@@ -14,10 +14,11 @@ import (
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
 
+	"github.com/pluglane/pluglane/plugs"
 	"github.com/pluglane/pluglane/runtime/internal/wasm"
 )
 
-var testLimits = Limits{Declarations: 1e6, Locals: 10_000, FunctionSize: 2 << 20, Complexity: 2e6, TableSize: 250_000}
+var testLimits = Limits{Declarations: 1e6, Locals: 10_000, Complexity: 2e6, TableSize: 250_000, CompileMemory: plugs.GiB}
 
 // testFuel is so little that nearly every check that a test passes also ticks at some time.
 const testFuel = 2 * longestStretch
@@ -198,7 +199,7 @@ func FuzzRewrite(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, file []byte) {
-		rewritten, err := rewrite(file, Limits{Declarations: 5000, Locals: 500, FunctionSize: 1 << 16, Complexity: 1e5, TableSize: 5000})
+		rewritten, err := rewrite(file, Limits{Declarations: 5000, Locals: 500, Complexity: 1e5, TableSize: 5000, CompileMemory: 64 * plugs.MiB})
 		if err != nil {
 			return
 		}

@@ -30,7 +30,6 @@ type plan struct {
 	function region
 	loops    []region // in the order in which they begin
 	total    int      // the cost of all the code
-	joins    int      // the places at which the compiler has to track every variable
 	open     []int    // for each open block, its innermost loop, or -1
 }
 
@@ -74,17 +73,11 @@ func (r *rewriter) makePlan() {
 		switch in.Op {
 		case wasm.Call, wasm.CallIndirect:
 			current.calls = true
-			p.joins++
-		case wasm.BrIf:
-			p.joins++
-		case wasm.BrTable:
-			p.joins += int(in.Value)
 		case wasm.Block, wasm.If, wasm.Loop:
 			if in.Op == wasm.Loop {
 				loop, p.loops = len(p.loops), append(p.loops, region{})
 			}
 			p.open = append(p.open, loop)
-			p.joins++
 		case wasm.End:
 			if p.open = p.open[:len(p.open)-1]; len(p.open) > 0 && current.calls {
 				p.region(p.open[len(p.open)-1]).calls = true

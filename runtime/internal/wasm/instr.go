@@ -134,6 +134,17 @@ func (op Op) slot() Op {
 // Accesses reports whether the opcode is a load or a store.
 func (op Op) Accesses() bool { return shapes[op.slot()] == access || shapes[op.slot()] == accessLane }
 
+// Compound reports whether a processor needs many instructions for the opcode: it is an access to a memory
+// or a table, a division, a conversion, a float's minimum or the like, or works on vectors.
+func (op Op) Compound() bool {
+	for _, run := range [...][2]Op{{0x25, 0x3e}, {0x6d, 0x70}, {0x7f, 0x82}, {0x96, 0x98}, {0xa4, 0xa6}, {0xa8, 0xab}, {0xae, 0xba}} {
+		if run[0] <= op && op <= run[1] {
+			return true
+		}
+	}
+	return op > 0xff
+}
+
 // Labels yields the labels of a br_table, the default last.
 func (in *Instr) Labels(yield func(uint32) bool) {
 	for r := (reader{data: in.Bytes}); len(r.data) > 0 && yield(r.u32()); {
