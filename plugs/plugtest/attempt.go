@@ -1,4 +1,5 @@
-// Package plugtest runs plugs in tests, with no engine around them.
+// Package plugtest runs plugs in tests, with no engine around them. To test a whole route, with its retries
+// and timers, use `host test`.
 package plugtest
 
 import (
@@ -12,7 +13,8 @@ import (
 )
 
 // An Attempt is a [plugs.Attempt] that records in its fields what a plug does. It undoes nothing after
-// a failure, so it shows what the plug asked for. Make one with [New], and change any field.
+// a failure, so it shows what the plug asked for. Make one with [New], and change any field. It is not safe for
+// concurrent use, and its timers never fire by themselves: set Fired.
 type Attempt struct {
 	RouteKey  string
 	LaneIndex int
