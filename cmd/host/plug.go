@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -36,8 +35,8 @@ func newCommand() *cobra.Command {
 		Use: "new NAME --lang LANGUAGE", Short: "Start a plug in a new folder, with its SDK, a route and test cases",
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			next, err := scaffold.Write(args[0], filepath.Base(args[0]), language)
-			fmt.Fprint(command.OutOrStdout(), strings.ReplaceAll(next, "{{host}}", program))
+			next, err := scaffold.Write(args[0], language, program)
+			fmt.Fprint(command.OutOrStdout(), next)
 			return err
 		},
 	}

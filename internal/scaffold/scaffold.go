@@ -48,9 +48,10 @@ var validName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,63}$`)
 // Languages lists the languages that have an SDK.
 func Languages() []string { return slices.Sorted(maps.Keys(languages)) }
 
-// Write fills dir, which must be empty or absent, with a plug of that name. It returns what to do next,
-// in which {{host}} stands for the name of this program.
-func Write(dir, name, language string) (nextSteps string, err error) {
+// Write fills dir, which must be empty or absent, with a plug that is named after it. It returns what to do
+// next with the host program.
+func Write(dir, language, host string) (nextSteps string, err error) {
+	name := filepath.Base(dir)
 	chosen, known := languages[language]
 	if !known {
 		return "", fmt.Errorf("there is no SDK for %q; choose one of %s", language, strings.Join(Languages(), ", "))
@@ -74,7 +75,7 @@ func Write(dir, name, language string) (nextSteps string, err error) {
 			return "", err
 		}
 	}
-	return chosen.nextSteps(dir), nil
+	return chosen.nextSteps(dir, host), nil
 }
 
 // gather returns the content of each file by its path in the new folder.
@@ -86,7 +87,7 @@ func gather(name, language string) (map[string]string, error) {
 		readTree(files, "sdk", sdk.Files, language),
 	)
 	maps.Copy(files, languages[language].extra)
-	files[".gitignore"] = "*.wasm\n.pluglane/\n" + languages[language].ignore
+	files[".gitignore"] = "*.wasm\n.pluglane/\n/data/\n" + languages[language].ignore
 	fill := strings.NewReplacer(
 		"PLUG_NAME", name,
 		"github.com/pluglane/pluglane/hostabi/sdk/go", "plug/sdk",
@@ -122,11 +123,11 @@ func writeFile(file, content string) error {
 
 var plainWord = regexp.MustCompile(`^[\w./][\w./-]*$`)
 
-func (l language) nextSteps(dir string) string {
+func (l language) nextSteps(dir, host string) string {
 	if !plainWord.MatchString(dir) {
 		dir = "-- '" + strings.ReplaceAll(dir, "'", `'\''`) + "'"
 	}
-	steps := slices.DeleteFunc([]string{"cd " + dir, l.setup, "./build", "{{host}} test", "{{host}} run"},
+	steps := slices.DeleteFunc([]string{"cd " + dir, l.setup, "./build", host + " test", host + " run"},
 		func(step string) bool { return step == "" })
 	return fmt.Sprintf("The plug is in %s, and its cases in exchange.test.toml. Building needs %s.\n\n  %s\n",
 		l.source, l.needs, strings.Join(steps, "\n  "))

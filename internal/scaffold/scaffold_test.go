@@ -1,6 +1,7 @@
 package scaffold_test
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -37,9 +38,9 @@ func TestNewPlugBuildsTestsAndRuns(t *testing.T) {
 
 func TestFolderStandsAlone(t *testing.T) {
 	for _, language := range scaffold.Languages() {
-		dir := t.TempDir()
-		steps, err := scaffold.Write(dir, "my-plug_2", language)
-		if err != nil || !strings.Contains(steps, "\n  ./build\n  {{host}} test\n") {
+		dir := filepath.Join(t.TempDir(), "my-plug_2")
+		steps, err := scaffold.Write(dir, language, "pluglane")
+		if err != nil || !strings.Contains(steps, "\n  ./build\n  pluglane test\n") {
 			t.Fatalf("%s: got %q, %v", language, steps, err)
 		}
 		err = fs.WalkDir(os.DirFS(dir), ".", func(file string, entry fs.DirEntry, err error) error {
@@ -61,22 +62,22 @@ func TestFolderStandsAlone(t *testing.T) {
 }
 
 func TestRefusalsWriteNothing(t *testing.T) {
-	parent := t.TempDir()
-	notes, fresh := filepath.Join(parent, "notes"), filepath.Join(parent, "fresh")
-	if err := os.WriteFile(notes, nil, 0o666); err != nil {
+	parent := filepath.Join(t.TempDir(), "parent")
+	notes := filepath.Join(parent, "notes")
+	if err := errors.Join(os.Mkdir(parent, 0o777), os.WriteFile(notes, nil, 0o666)); err != nil {
 		t.Fatal(err)
 	}
-	refuses := func(dir, name, language, reason string) {
+	refuses := func(dir, language, reason string) {
 		t.Helper()
-		if _, err := scaffold.Write(dir, name, language); err == nil || !strings.Contains(err.Error(), reason) {
-			t.Errorf("%q in %s: got %v, want %q", name, language, err, reason)
+		if _, err := scaffold.Write(dir, language, "host"); err == nil || !strings.Contains(err.Error(), reason) {
+			t.Errorf("%q in %s: got %v, want %q", dir, language, err, reason)
 		}
 	}
-	refuses(parent, "plug", "go", "is not empty")
-	refuses(notes, "plug", "go", "cannot be the plug's folder")
-	refuses(fresh, "plug", "cobol", "assemblyscript, c, go, rust, zig")
-	for _, name := range []string{"", "-x", "1st", "a.b", "a b", "a/b", "..", "$(x)", `a"`, "é", "a\n", strings.Repeat("a", 65)} {
-		refuses(fresh, name, "go", "cannot name a plug")
+	refuses(parent, "go", "is not empty")
+	refuses(notes, "go", "cannot be the plug's folder")
+	refuses(filepath.Join(parent, "fresh"), "cobol", "assemblyscript, c, go, rust, zig")
+	for _, name := range []string{"-x", "1st", "a.b", "a b", "..", "$(x)", `a"`, "é", "a\n", strings.Repeat("a", 65)} {
+		refuses(parent+"/fresh/"+name, "go", "cannot name a plug")
 	}
 	if entries, _ := os.ReadDir(parent); len(entries) != 1 {
 		t.Errorf("the folder now holds %v", entries)
@@ -85,8 +86,8 @@ func TestRefusalsWriteNothing(t *testing.T) {
 
 func TestNextStepsQuoteTheFolder(t *testing.T) {
 	t.Chdir(t.TempDir())
-	for _, dir := range []string{"plain", "it's $HOME", "-dash"} {
-		steps, err := scaffold.Write(dir, "plug", "c")
+	for _, dir := range []string{"plain", "it's $HOME/plug", "-dash/plug"} {
+		steps, err := scaffold.Write(dir, "c", "host")
 		if err != nil {
 			t.Fatal(err)
 		}
