@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/connector/broker"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -25,11 +26,6 @@ var (
 	recordKey = plugs.MustSelector(string(keyAttribute))
 	yes       = []byte("true")
 )
-
-// travels reports whether a field is a header of its own name. Source and destination are each route's own.
-func travels(field plugs.Kind) bool {
-	return field.IsField() && field != plugs.KindSource && field != plugs.KindDestination
-}
 
 // A decoder makes inputs of one partition's records.
 type decoder struct {
@@ -79,7 +75,7 @@ func (d *decoder) decode(record *kgo.Record, input *connector.Input) {
 		switch field, named := plugs.FieldNamed(header.Key); {
 		case named && field == plugs.KindMessageID:
 			message.SetID(header.Value)
-		case named && travels(field):
+		case named && broker.Travels(field):
 			if len(header.Value) > 0 {
 				d.set(plugs.Label{Kind: field, Value: header.Value})
 			}

@@ -5,12 +5,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/pluglane/pluglane/internal/connector/broker"
 	"github.com/pluglane/pluglane/plugs"
 )
 
 // headerName returns the name under which a label is written, if it is. The name is the label's memory.
 func headerName(label *plugs.Label) (string, bool) {
-	if travels(label.Kind) {
+	if broker.Travels(label.Kind) {
 		return label.Kind.FieldName(), true
 	}
 	return unsafe.String(unsafe.SliceData(label.Name), len(label.Name)), label.Kind == plugs.KindHeader

@@ -2,33 +2,15 @@ package kafka
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"time"
 
 	"github.com/pluglane/pluglane/internal/connector"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 // A route that is fed through { type = "route" } has its state in the data folder, where no other host can
 // get it. So a group that feeds one is bound to that folder, by the mark of its first partition. Only that
 // partition's owner writes the mark, which settles it between hosts that start together.
-
-// folderID returns the name of the data folder, or none if the group need not be bound to it.
-func folderID(env *connector.Env) (string, error) {
-	if !env.FeedsState {
-		return "", nil
-	}
-	key := env.Space.Key([]byte("folder"))
-	id, found, err := env.Space.Get(key)
-	if err == nil && !found {
-		var writes plugs.Writes
-		id = []byte(rand.Text())
-		writes.Set(key, id)
-		err = env.Space.Apply(&writes, true)
-	}
-	return string(id), connector.Fatal(err)
-}
 
 // boundHere reports whether the group is bound as it must be, and fails if it never will.
 func (s *session) boundHere(commits map[int32]commit) (bool, error) {

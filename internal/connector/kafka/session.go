@@ -23,7 +23,6 @@ type session struct {
 	end          context.CancelCauseFunc
 	submitting   sync.WaitGroup // see patientReader
 
-	folder    string
 	placement placement
 	input     *topic
 	changelog *topic
@@ -35,16 +34,12 @@ type session struct {
 }
 
 func (s *source) newSession(ctx context.Context, intake connector.Intake) (*session, error) {
-	folder, err := folderID(s.env.Load())
-	if err != nil {
-		return nil, err
-	}
 	// With few retries, so that a wrong address is reported in a second.
 	client, err := s.dialer.dial(kgo.RequestRetries(6))
 	if err != nil {
 		return nil, err
 	}
-	opened := &session{source: s, intake: intake, client: client, running: ctx, folder: folder, membership: membership{claims: map[int32]*claim{}}}
+	opened := &session{source: s, intake: intake, client: client, running: ctx, membership: membership{claims: map[int32]*claim{}}}
 	if err := opened.findTopics(ctx); err != nil {
 		client.Close()
 		return nil, err

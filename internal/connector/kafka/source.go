@@ -8,11 +8,13 @@ import (
 	"sync/atomic"
 
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/connector/broker"
 )
 
 type source struct {
 	*sourceSettings
 	dialer dialer
+	folder string // the name of the data folder, if the group must be bound to it
 	env    atomic.Pointer[connector.Env]
 	way    atomic.Value // of the latest session
 
@@ -26,6 +28,9 @@ func (s *sourceSettings) Open(env connector.Env) (connector.Source, error) {
 	opened := &source{sourceSettings: s, dialer: d, readers: map[string]*patientReader{}}
 	opened.env.Store(&env)
 	opened.way.Store(s.wayFor(&env))
+	if env.FeedsState && err == nil {
+		opened.folder, err = broker.FolderName(env.Space)
+	}
 	if env.Stateful && err == nil {
 		if err = checkTopicName(s.ownTopic(repartitionSuffix + changelogSuffix)); err != nil {
 			err = fmt.Errorf("the group's name is part of the names of the topics that hold its state, and %w", err)
