@@ -1,6 +1,7 @@
 package cases
 
 import (
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -33,5 +34,23 @@ func TestCommand(t *testing.T) {
 		if status := command.ProcessState.ExitCode(); status != test.status || !strings.Contains(string(output), test.want) {
 			t.Errorf("%q: status %d, and:\n%s", test.args, status, output)
 		}
+	}
+}
+
+func TestEveryConnectorDoesWithoutItsVariables(t *testing.T) {
+	var file, cases string
+	for kind, keys := range map[string][2]string{
+		"file":  {`path = "${UNSET_IN}"`, `path = "${UNSET_OUT}"`},
+		"http":  {`listen = "${UNSET_LISTEN}", token = "${UNSET_TOKEN}"`, `url = "${UNSET_URL}"`},
+		"nats":  {`url = "${UNSET_URL}", stream = "S", subject = "in"`, `url = "${UNSET_URL}", stream = "S", subject = "out"`},
+		"amqp":  {`url = "${UNSET_URL}", queue = "in"`, `url = "${UNSET_URL}", queue = "out"`},
+		"kafka": {`brokers = ["${UNSET_BROKER}"], topic = "in", group = "g"`, `brokers = ["${UNSET_BROKER}"], topic = "out"`},
+	} {
+		file += fmt.Sprintf("[route.%s]\nfrom = { type = %[1]q, %s }\nto = { type = %[1]q, %[3]s }\n", kind, keys[0], keys[1])
+		cases += fmt.Sprintf("[[case]]\nname = %q\nroute = %[1]q\ninput.body = '{}'\noutput.body = '{}'\n", kind)
+	}
+	filePath, _ := write(t, file, cases)
+	if output, err := exec.Command(testenv.Host(t), "test", filePath).CombinedOutput(); err != nil || !strings.Contains(string(output), "5 passed") {
+		t.Errorf("%v:\n%s", err, output)
 	}
 }

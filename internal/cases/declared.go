@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/connector/file"
 	"github.com/pluglane/pluglane/internal/settings"
 )
 
@@ -43,11 +44,6 @@ func (d *declaration) BindSettings(binder *settings.Binder, path string, value a
 	binder.Bind(path, value, d.real)
 }
 
-// byLine reports whether the kind reads or writes files or the standard streams.
-func (d *declaration) byLine() bool {
-	return slices.Contains([]string{"file", "stdin", "stdout", "stderr"}, d.kind)
-}
-
 type declaredSource struct {
 	connector.SourceSettings
 	declaration
@@ -58,4 +54,8 @@ func (*declaredSource) FedBy(connector.SinkSettings) bool { return false }
 type declaredSink struct {
 	connector.SinkSettings
 	declaration
+}
+
+func (d *declaredSink) writesLines() bool {
+	return slices.Contains([]string{file.File.Name, file.Stdout.Name, file.Stderr.Name}, d.kind)
 }

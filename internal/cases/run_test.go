@@ -238,6 +238,10 @@ input[2]: expected dropped, but the outcome is delivered`},
 			route.main = { from = { type = "stdin", format = "lines" }, to = "stdout" }`, `
 			input = [{ body = "a\nb", outcome = "failed", error = "newline" }, { body_base64 = "/wA=" }, { body = "${X}" }]
 			output = [{ body_base64 = "/wA=" }, { body = "${X}" }]`, ""},
+		{"so does the http sink", `
+			route.main = { from = "stdin", to = { type = "http", url = "http://127.0.0.1/" } }`, `
+			input = [{ body = "1", headers.a = "b\nc", outcome = "failed", error = "HTTP does not allow" }, { body = "2" }]
+			output.body = "2"`, ""},
 		{"replies, attributes, and variables that are not set", `
 			host = { admin = "${PLUGLANE_TEST_ADMIN}", otlp = "${PLUGLANE_TEST_OTLP}" }
 			[route.main]

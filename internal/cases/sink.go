@@ -77,15 +77,20 @@ type sink struct {
 	*recorder
 	route, destination string
 	declared           *declaredSink
-	lines              connector.Sink // that is asked what it would refuse
+	real               admitter // nil if it cannot be asked
+}
+
+// An admitter says what a sink would refuse. Some sinks' settings can, with nothing opened.
+type admitter interface {
+	Admit(message *plugs.Message) error
 }
 
 func (s *sink) String() string { return s.declared.kind }
 func (*sink) Close() error     { return nil }
 
 func (s *sink) Open(env connector.Env) (_ connector.Sink, err error) {
-	if s.declared.byLine() {
-		s.lines, err = file.Stdout.Sink().Open(env)
+	if s.real, _ = s.declared.SinkSettings.(admitter); s.declared.writesLines() {
+		s.real, err = file.Stdout.Sink().Open(env)
 	}
 	return s, err
 }
@@ -97,8 +102,8 @@ func (s *sink) note(message *plugs.Message) int {
 // Admit notes the message and sends on only its number, as this is where the outputs for different sinks
 // are still in order.
 func (s *sink) Admit(message *plugs.Message) error {
-	if s.lines != nil {
-		if err := s.lines.Admit(new(*message)); err != nil {
+	if s.real != nil {
+		if err := s.real.Admit(new(*message)); err != nil {
 			return err
 		}
 	}
