@@ -20,7 +20,7 @@ import (
 type streamPublisher struct {
 	*sinkSettings
 	*connection
-	route   string
+	sender  string // whose repeats the stream is to drop
 	answers *answers
 	encoder encoder
 	scratch []byte
@@ -30,8 +30,8 @@ type streamPublisher struct {
 // found out only after its id was noted, and the stream refuses that id until its duplicate window has passed.
 type chainPublisher struct{ *streamPublisher }
 
-func (s *sinkSettings) openStreamPublisher(c *connection, route string) (_ broker.Publisher, err error) {
-	p := &streamPublisher{sinkSettings: s, connection: c, route: route}
+func (s *sinkSettings) openStreamPublisher(c *connection, sender string) (_ broker.Publisher, err error) {
+	p := &streamPublisher{sinkSettings: s, connection: c, sender: sender}
 	if p.answers, err = listenForAnswers(c); err != nil {
 		return nil, err
 	}
@@ -122,7 +122,7 @@ func (p *streamPublisher) idOf(subject string, message *plugs.Message) string {
 	if p.DedupByID {
 		return string(message.ID())
 	}
-	p.scratch = append(append(append(append(p.scratch[:0], p.route...), 0), subject...), 0)
+	p.scratch = append(append(append(append(p.scratch[:0], p.sender...), 0), subject...), 0)
 	for label := range message.Labels() {
 		if label.Kind != plugs.KindAttribute {
 			p.scratch = plugs.AppendSized(plugs.AppendSized(append(p.scratch, byte(label.Kind)), label.Name), label.Value)

@@ -1,6 +1,7 @@
 package nats
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
@@ -24,6 +25,11 @@ func (s *sinkSettings) Open(env connector.Env) (connector.Sink, error) {
 	if s.Core {
 		pace = broker.Unpaced
 	}
+	// A filter run sends nothing again once it has ended, so what the next run sends is never a repeat.
+	sender := env.Route
+	if !env.Durable {
+		sender = rand.Text()
+	}
 	return broker.NewSink(env, s.String(), pace, admit, func(link *broker.Link) (broker.Publisher, error) {
 		c, err := s.connect(link, env.Route, s.blame)
 		switch {
@@ -32,7 +38,7 @@ func (s *sinkSettings) Open(env connector.Env) (connector.Sink, error) {
 		case s.Core:
 			return &corePublisher{sinkSettings: s, connection: c}, nil
 		}
-		return s.openStreamPublisher(c, env.Route)
+		return s.openStreamPublisher(c, sender)
 	}), nil
 }
 

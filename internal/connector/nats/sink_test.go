@@ -61,6 +61,16 @@ func TestOutputsThatShareAnID(t *testing.T) {
 	}
 }
 
+func TestSecondFilterRunIsNoRepeat(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, jetstream.LimitsPolicy)
+	file := "[route.r]\nfrom = " + connectortest.FromLines(t, "tick") + "\nto = { SERVER, subject = \"NAME.out.good\" }"
+	for range 2 {
+		f.start(file).Wait()
+	}
+	f.expect(out, "tick", "tick")
+}
+
 func TestSourceAndSinkCreateOneStream(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, jetstream.LimitsPolicy)
