@@ -6,8 +6,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-
-	"github.com/pluglane/pluglane/internal/testenv"
 )
 
 // eitherWay runs a test on a stopped host and on a running one. catchUp returns once the output has that many lines.
@@ -156,29 +154,19 @@ func TestCommandsMakeNoDataFolderToLookAtIt(t *testing.T) {
 	f.contains(stderr, "filter run")
 }
 
-func TestFullDiskStopsTheHostAndLosesNothing(t *testing.T) {
-	const payments = 30_000
-	f := newLedger(t, `{ type = "file", path = "out.jsonl" }`, `{ type = "stdout" }`, "[route.pay]", "[route.pay]\nqueue.messages = 500")
-	var input strings.Builder
-	for id := range payments {
-		fmt.Fprintf(&input, `{"id":%d,"account":"ann","amount":1}`+"\n", id)
+func TestTwoFilesInOneFolder(t *testing.T) {
+	f := newLedger(t, `data_dir  = "data"`, "", "follow = false", "follow = true")
+	f.write("other.toml", f.read("exchange.toml"))
+	p := f.serve()
+	_, stderr := f.host(1, "run", "other.toml")
+	f.contains(stderr, "another host is using it", "data_dir")
+	_, stderr = f.host(2, "state", "list", "-f", "other.toml")
+	f.contains(stderr, "belongs to exchange.toml")
+	f.stop(p)
+	for _, call := range []string{"run other.toml", "dead list -f other.toml"} {
+		_, stderr = f.host(2, strings.Fields(call)...)
+		f.contains(stderr, "belongs to exchange.toml", `data_dir = "other.data"`)
 	}
-	f.write("in.jsonl", input.String())
-	f.edit(`path = "in.jsonl"`, `path = "none"`)
-	f.host(2, "run") // which compiles the modules
-	f.edit(`path = "none"`, `path = "in.jsonl"`)
-
-	// No file of the host can grow past this many blocks.
-	p := f.startProgram(testenv.Tool(t, "sh"), "-c", `ulimit -f 300 && exec "$0" run`, testenv.Host(t))
-	if status := p.status(); status != 1 {
-		t.Fatalf("status %d: %s", status, p.stderr.String())
-	}
-	f.contains(p.stderr.String(), "the store", "file too large")
-	delivered := strings.Count(p.stdout.String(), "\n")
-	var kept int
-	if must(fmt.Sscan(f.ok("state", "get", "pay", "balance", "ann", "balance"), &kept)); delivered == 0 || kept < delivered {
-		t.Fatalf("%d payments were delivered, and %d kept", delivered, kept)
-	}
-	f.ok("run")
-	f.mustHaveBalance("ann", payments)
+	f.check(os.Remove(f.path("exchange.toml")))
+	f.ok("state", "list", "-f", "other.toml")
 }

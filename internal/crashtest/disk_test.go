@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"math/rand/v2"
@@ -25,6 +26,7 @@ import (
 	"github.com/pluglane/pluglane/internal/layout"
 	"github.com/pluglane/pluglane/internal/steward"
 	"github.com/pluglane/pluglane/internal/store"
+	"github.com/pluglane/pluglane/internal/testenv"
 	"github.com/pluglane/pluglane/runtime"
 )
 
@@ -196,4 +198,31 @@ func TestDiskFaultsChangeNothing(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestFullDiskStopsTheHostAndLosesNothing(t *testing.T) {
+	const payments = 30_000
+	f := newLedger(t, `{ type = "file", path = "out.jsonl" }`, `{ type = "stdout" }`, "[route.pay]", "[route.pay]\nqueue.messages = 500")
+	var input strings.Builder
+	for id := range payments {
+		fmt.Fprintf(&input, `{"id":%d,"account":"ann","amount":1}`+"\n", id)
+	}
+	f.write("in.jsonl", input.String())
+	f.edit(`path = "in.jsonl"`, `path = "none"`)
+	f.host(2, "run") // which compiles the modules
+	f.edit(`path = "none"`, `path = "in.jsonl"`)
+
+	// No file of the host can grow past this many blocks.
+	p := f.startProgram(testenv.Tool(t, "sh"), "-c", `ulimit -f 300 && exec "$0" run`, testenv.Host(t))
+	if status := p.status(); status != 1 {
+		t.Fatalf("status %d: %s", status, p.stderr.String())
+	}
+	f.contains(p.stderr.String(), "the store", "file too large")
+	delivered := strings.Count(p.stdout.String(), "\n")
+	var kept int
+	if must(fmt.Sscan(f.ok("state", "get", "pay", "balance", "ann", "balance"), &kept)); delivered == 0 || kept < delivered {
+		t.Fatalf("%d payments were delivered, and %d kept", delivered, kept)
+	}
+	f.ok("run")
+	f.mustHaveBalance("ann", payments)
 }

@@ -132,6 +132,9 @@ func (s *fileSource) forgetLost(before time.Time) error {
 			if err := s.catalog.remove(e); err != nil {
 				return err
 			}
+			if err := s.intake.Forget(e.stream); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -144,6 +144,7 @@ func (s *fileSource) resume(t *tracked, e *entry) error {
 	if e.open != nil {
 		s.drop(e.open)
 	}
+	t.checkpoint = func(start cursor) []byte { return s.checkpoint(t, start) }
 	t.cursor, t.cut, t.digest = s.cursorOf(e), e.Cut, &e.Text
 	t.entry, t.stream, t.format, e.open = e, e.stream, cmp.Or(s.Format, e.Format), t
 	if !e.Read.matches(t.file) {

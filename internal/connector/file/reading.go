@@ -48,9 +48,11 @@ type reading struct {
 	name, format string
 	stream       string
 	gzipped      bool
-	hint         func(start cursor) []byte // nil if the stream cannot be read again
-	digest       *digest                   // likewise
-	template     plugs.Message
+	// These two are set if a later run will go on with the stream. checkpoint is called before each batch is
+	// submitted, and returns its hint.
+	checkpoint func(start cursor) []byte
+	digest     *digest
+	template   plugs.Message
 
 	cursor
 	cut        int64 // the offset at which the end of the text last ended a record
@@ -181,8 +183,8 @@ func (r *reading) submit(ctx context.Context) {
 		return
 	}
 	batch.Origin, batch.Stream = r.name, r.stream
-	if r.hint != nil {
-		batch.Hint = r.hint(r.batchStart)
+	if r.checkpoint != nil {
+		batch.Hint = r.checkpoint(r.batchStart)
 	}
 	_ = r.intake.Submit(ctx, batch) // the next read sees that ctx has ended
 }

@@ -64,14 +64,13 @@ func TestFileWithItsOldSizeAndTimeIsNotReadThrough(t *testing.T) {
 
 func TestResumeInAPackedFile(t *testing.T) {
 	r := newRig(t, "path = 'in*'")
-	want := ""
-	for _, line := range []string{"1\n", "", "2\n"} {
+	lines := []string{"1\n", "", "2\n"}
+	for i, line := range lines {
 		r.append("in.gz", pack(line))
-		want += line
-		r.expectRuns(want)
+		r.expectRuns(strings.Join(lines[:i+1], ""))
 	}
-	r.write("in.gz", pack(want+"3\n"))
-	r.expectRuns(want + "3\n")
+	r.write("in.gz", pack("1\n2\n3\n"))
+	r.expectRuns("1\n2\n3\n")
 }
 
 func TestRotatedLogIsUnpacked(t *testing.T) {

@@ -4,8 +4,11 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/pluglane/pluglane/internal/layout"
 )
 
 // rotate does what logrotate does to the log app.log.
@@ -116,11 +119,10 @@ func TestLogThatWasEmptyAtTheStopIsFoundAfterRotation(t *testing.T) {
 func TestRotatedLogsThatStartAlike(t *testing.T) {
 	for _, pattern := range []string{"app.log", "app*"} {
 		r := newRig(t, "path = '"+pattern+"'")
-		want := ""
-		for _, text := range []string{"0\n", "0\n", "0\n1\n"} {
+		logs := []string{"0\n", "0\n", "0\n1\n"}
+		for i, text := range logs {
 			r.append("app.log", text)
-			want += text
-			r.expectRuns(want)
+			r.expectRuns(strings.Join(logs[:i+1], ""))
 			r.rotate("rename")
 		}
 	}
@@ -201,6 +203,24 @@ func TestFollowedLinkIsPointedAtEachNewLog(t *testing.T) {
 	})
 }
 
+func TestLogsThatAreGoneAreForgotten(t *testing.T) {
+	simulate(t, "path = 'app.log', follow = true", func(r *rig) {
+		defer r.start()()
+		for range 5 {
+			r.write("app.log", "")
+			r.log("app.log", 3)
+			r.expectAll()
+		}
+		time.Sleep(2 * stillness)
+		for _, row := range []layout.Row{layout.Source, layout.Stream} {
+			rows := 0
+			if r.check(layout.RouteIn(r.store, "r").Rows(row).Each(func(_, _ []byte) error { rows++; return nil })); rows != 1 {
+				r.Errorf("%d rows %c are stored for one file", rows, row)
+			}
+		}
+	})
+}
+
 func TestThousandsOfFiles(t *testing.T) {
 	t.Parallel()
 	const files = 2000
@@ -208,6 +228,7 @@ func TestThousandsOfFiles(t *testing.T) {
 	name := func(n int) string { return fmt.Sprintf("part-%05d.jsonl", n) }
 	for n := range files {
 		r.log(name(n), 1)
+		r.touch(name(n), r.clock)
 	}
 	stop := r.start()
 	r.expectAll()

@@ -27,6 +27,7 @@ type tracked struct {
 	unpacked bool        // to its end, by the last reading
 	caught   os.FileInfo // as it was when it was last read to its end
 	raw      int64       // the offset in the file
+	synced   int64
 }
 
 var errReplaced = errors.New("the file was truncated or replaced")
@@ -37,17 +38,31 @@ func (s *fileSource) track(file *os.File, path string, info os.FileInfo) *tracke
 		file:    file, path: path, info: info, identity: identityOf(file, info), follows: s.Follow, grew: time.Now(),
 	}
 	t.gzipped = isGzip(path)
-	t.hint = func(start cursor) []byte {
-		if t.entry == nil {
-			return nil
-		}
-		// Messages finish out of order, so the entry has to stand for all that was submitted.
-		t.entry.Cut = t.cut
-		_ = s.catalog.save(t.entry)    // a store that has failed also fails the commit, which reports it
-		hint, _ := json.Marshal(start) // only numbers
-		return hint
-	}
 	return t
+}
+
+// checkpoint prepares for a batch to be finished, and returns its hint.
+func (s *fileSource) checkpoint(t *tracked, start cursor) []byte {
+	t.sync()
+	// Messages finish out of order, so the entry has to stand for all that was submitted.
+	t.entry.Cut = t.cut
+	_ = s.catalog.save(t.entry)    // a store that has failed also fails the commit, which reports it
+	hint, _ := json.Marshal(start) // only numbers
+	return hint
+}
+
+// sync makes safe what was read. Few writers of logs do, and a file that lost its end with the power would be
+// taken for another, and read again whole.
+func (t *tracked) sync() {
+	const writtenBack = time.Minute // by then the system has done it
+	if t.raw <= t.synced {
+		return
+	}
+	if info, err := t.file.Stat(); err == nil {
+		if t.synced = info.Size(); time.Since(info.ModTime()).Abs() < writtenBack {
+			_ = t.file.Sync() // not every system lets a reader do it
+		}
+	}
 }
 
 // readOn reads from the cursor to the file's present end.
