@@ -48,6 +48,9 @@ func (s *Sink) Same(other *Sink) bool {
 	return s.Route == other.Route && reflect.DeepEqual(s.Settings, other.Settings)
 }
 
+// Type returns the value of `type`.
+func (s *Sink) Type() string { return s.name }
+
 func (s *Sink) String() string {
 	if s.Settings == nil {
 		return "route " + s.Route.Name

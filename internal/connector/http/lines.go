@@ -142,8 +142,8 @@ func (c *collector) free() {
 	c.source.buffer.Release(exchange.Load{Bytes: c.taken})
 }
 
-// sendLines writes one line for each answer, a piece at a time. The status is a success only if every line's
-// is, since many a client reads nothing else. A 500 would have it send the good lines again for ever.
+// sendLines writes one line for each answer, a piece at a time. A line that failed is a dead letter, so the
+// status is an error only if one did not run; else a client would send the good lines again.
 func (c *call) sendLines(answers []answer) {
 	status := http.StatusOK
 	for i := range answers {
@@ -152,7 +152,7 @@ func (c *call) sendLines(answers []answer) {
 			c.w.Header().Set("Retry-After", retryAfter)
 			break
 		} else if answers[i].status >= http.StatusBadRequest {
-			status = http.StatusUnprocessableEntity
+			status = http.StatusMultiStatus
 		}
 	}
 	c.w.Header().Set("Content-Type", ndjsonType)

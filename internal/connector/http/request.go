@@ -88,7 +88,8 @@ func (q *request) Record(input int, result *connector.Result, writes *plugs.Writ
 		// A forgery is kept nowhere. What was signed is a dead letter, as webhooks are seldom sent again.
 		return !result.Failure.Verified
 	}
-	return q.acceptance == nil && !q.gone.Load()
+	// Many a client of lines reads only the status, which is a success even if one line failed.
+	return q.acceptance == nil && !q.isLines && !q.gone.Load()
 }
 
 func (q *request) Settle(input int, result *connector.Result) {

@@ -74,9 +74,12 @@ func TestLines(t *testing.T) {
 {"line":4,"status":422,"outcome":"failed","error":"no \"funds\"","stage":"script","attempts":1}
 {"line":5,"status":200,"outcome":"delivered","outputs":[{"a":1.10},"two\nlines",{"base64":"/w=="}]}
 `
-	r.post(lines, asLines).is(422, want).has("Content-Type", ndjsonType)
-	r.post(packed(lines), asLines, "Content-Encoding: gzip").is(422, want)
-	r.post("oops\n{\"k\":1}\n", asLines).is(422, `{"line":1,"status":400`).is(422, `{"line":2,"status":200`)
+	r.post(lines, asLines).is(207, want).has("Content-Type", ndjsonType)
+	if letters := r.rows(layout.Dead); len(letters) != 1 || !strings.Contains(letters[0], `"line":4`) {
+		t.Errorf("dead letters: %q", letters)
+	}
+	r.post(packed(lines), asLines, "Content-Encoding: gzip").is(207, want)
+	r.post("oops\n{\"k\":1}\n", asLines).is(207, `{"line":1,"status":400`).is(207, `{"line":2,"status":200`)
 	r.post(strings.Repeat("{\"k\":1}\n", mostLines), asLines).is(200, `{"line":10000,`)
 	r.post(strings.Repeat("{\"k\":1}\n", mostLines+1), asLines).is(413, "10000 lines")
 	r.post(packed(strings.Repeat(" ", 10<<20)), asLines, "Content-Encoding: gzip").is(413, "limits.message_size")
@@ -134,7 +137,7 @@ func TestIdempotencyKey(t *testing.T) {
 
 	r.post(count+"\n"+count, asLines, "Idempotency-Key: c").is(200, `"delivered","outputs":["4 `)
 	r.post(count+"\n"+count, asLines, "Idempotency-Key: c").is(200, `{"line":2,"status":200,"outcome":"duplicate","outputs":["4 `)
-	r.post(count+"\n"+count+"\n"+count, asLines, "Idempotency-Key: c").is(422, "different request")
+	r.post(count+"\n"+count+"\n"+count, asLines, "Idempotency-Key: c").is(207, "different request")
 	r.post(count).is(200, "5 ")
 }
 
