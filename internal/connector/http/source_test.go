@@ -137,7 +137,7 @@ func TestIdempotencyKey(t *testing.T) {
 
 	r.post(count+"\n"+count, asLines, "Idempotency-Key: c").is(200, `"delivered","outputs":["4 `)
 	r.post(count+"\n"+count, asLines, "Idempotency-Key: c").is(200, `{"line":2,"status":200,"outcome":"duplicate","outputs":["4 `)
-	r.post(count+"\n"+count+"\n"+count, asLines, "Idempotency-Key: c").is(207, "different request")
+	r.post(count+"\n"+count+"\n"+count, asLines, "Idempotency-Key: c").is(422, "different request")
 	r.post(count).is(200, "5 ")
 }
 
