@@ -20,7 +20,11 @@ type Kind struct {
 
 // Env is what a connector is opened with.
 type Env struct {
-	Route   string
+	Shape
+	Route string
+	// Sender tells the route's output from what others send under the same ids. In a filter run it is new each
+	// time, as such a run sends nothing again once it has ended.
+	Sender  string
 	Dir     string // of the TOML file
 	Logger  *slog.Logger
 	Limits  *plugs.Limits
@@ -29,11 +33,13 @@ type Env struct {
 
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+}
 
-	// The rest describes the route to its source.
+// A Shape is what a route does, as far as its source and sinks adapt to that.
+type Shape struct {
 	Key       []plugs.Selector
-	Prepares  bool // the route has a prepare list
-	Stateful  bool // it has a module or a dedup stage in its lanes, and is not unordered
+	Prepares  bool // it has a prepare list
+	Stateful  bool // it has a dedup stage, or a module in its lanes and is not unordered
 	Unordered bool // it has no key and keeps no order
 	Dedups    bool
 	// DedupBy is where dedup finds the id, if the route has one such stage and that is its first.

@@ -32,8 +32,7 @@ type Traits struct {
 
 // A RouteChecker is SourceSettings with rules that depend on their route, to be checked as the file is loaded.
 type RouteChecker interface {
-	// CheckRoute is given only the part of an Env that describes the route.
-	CheckRoute(route Env) error
+	CheckRoute(route Shape) error
 }
 
 // An Interpreter is SourceSettings that can say what their source makes of a message, so that the inputs of

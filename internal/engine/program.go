@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"crypto/rand"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -143,13 +144,6 @@ func (r *route) discard(p *program) {
 	}
 }
 
-func (r *route) env(settings *config.Route, file *config.File) connector.Env {
-	env, options := settings.Description(), &r.host.options
-	env.Route, env.Dir, env.Logger, env.Limits = r.name, file.Dir, r.logger, &file.Limits
-	env.Durable, env.Space = r.durable, r.space.Rows(layout.Source)
-	env.Stdin, env.Stdout, env.Stderr = options.Stdin, options.Stdout, options.Stderr
-	return env
-}
 
 func (r *route) openWindow(name string) (*window.Window, error) {
 	opened, err := window.Open(r.space.Window(name), r.clock.Now(), r.host.simulated)
@@ -166,4 +160,16 @@ func (r *route) storedWindows() (map[string]*window.Window, error) {
 		windows[names[i]], err = r.openWindow(names[i])
 	}
 	return windows, err
+}
+
+func (r *route) env(settings *config.Route, file *config.File) connector.Env {
+	env := connector.Env{
+		Shape: settings.Shape(), Route: r.name, Sender: r.name, Dir: file.Dir, Logger: r.logger, Limits: &file.Limits,
+		Durable: r.durable, Space: r.space.Rows(layout.Source),
+		Stdin: r.host.options.Stdin, Stdout: r.host.options.Stdout, Stderr: r.host.options.Stderr,
+	}
+	if !r.durable {
+		env.Sender = rand.Text()
+	}
+	return env
 }

@@ -107,7 +107,7 @@ func (c *change) open(next *generation) (err error) {
 
 // sameNeeds reports whether a source that adapts to its route would be told the same of it as before.
 func sameNeeds(running *program, route *config.Route, limits *plugs.Limits) bool {
-	return *running.limits == *limits && reflect.DeepEqual(running.Description(), route.Description())
+	return *running.limits == *limits && reflect.DeepEqual(running.Shape(), route.Shape())
 }
 
 func (c *change) openSource(next *generation) (err error) {

@@ -137,8 +137,11 @@ func (s *source) newDelivery(m *amqp.Delivery, mark fingerprint) *delivery {
 
 func (s *source) checkReplyTo(m *amqp.Delivery) error {
 	const direct, namedByBroker = "amq.rabbitmq.reply-to.", "amq.gen-"
-	if m.ReplyTo == s.Queue {
+	switch {
+	case m.ReplyTo == s.Queue:
 		return broker.ErrReplyToSource
+	case len(s.ReplyPrefixes) == 0:
+		return nil // as is usual: the right to publish to one queue by its name is the right to publish to all
 	}
 	return s.MayReplyTo(m.ReplyTo, direct, namedByBroker)
 }

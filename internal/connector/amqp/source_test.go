@@ -167,21 +167,21 @@ func TestWhereAReplyMayGo(t *testing.T) {
 			f.publish(request)
 		}
 	}
-	t.Run("by default only to a queue that the broker named", func(t *testing.T) {
+	t.Run("given prefixes, only there or to a queue that the broker named", func(t *testing.T) {
 		f := newFixture(t, "in", "out", "dead")
 		temporary := must(f.channel.QueueDeclare("", false, true, true, false, nil)).Name
 		replies := must(f.channel.Consume(temporary, "", true, false, false, false, nil))
 		ask(f, "NAME.out", temporary)
-		f.start("[route.r]\nfrom = { SERVER, queue = \"NAME.in\", reply = true }\n" + toDead + stages)
+		f.start("[route.r]\nfrom = { SERVER, queue = \"NAME.in\", reply = true, reply_prefixes = \"answers.\" }\n" + toDead + stages)
 		f.expect("dead", "reply_prefixes")
 		if reply := f.next(replies); !strings.Contains(string(reply.Body), balance(1)) {
 			t.Errorf("the reply is %s", reply.Body)
 		}
 	})
-	t.Run("never to the source", func(t *testing.T) {
+	t.Run("by default anywhere but to the source", func(t *testing.T) {
 		f := newFixture(t, "in", "out", "dead")
 		ask(f, "NAME.in", "NAME.out")
-		f.start("[route.r]\nfrom = { SERVER, queue = \"NAME.in\", reply = true, reply_prefixes = \"NAME.\" }\n" + toDead + stages)
+		f.start("[route.r]\nfrom = { SERVER, queue = \"NAME.in\", reply = true }\n" + toDead + stages)
 		f.expect("dead", "the route's own source")
 		f.expect("out", balance(1))
 	})

@@ -19,7 +19,7 @@ import (
 // Replying is the part of a source's settings that says whether it answers, and whom.
 type Replying struct {
 	Reply         bool     `toml:"reply" doc:"Answer each message that says where to. The route then needs no sink."`
-	ReplyPrefixes []string `toml:"reply_prefixes" doc:"How the names of further queues or subjects that may be sent replies start. By default only those that the broker or its clients make for replies may."`
+	ReplyPrefixes []string `toml:"reply_prefixes" doc:"Send replies only to queues or subjects whose names start so, and to those that are made for replies. By default, to any queue on AMQP, and only to inboxes on NATS."`
 }
 
 // CheckReplying checks the rules that span its keys.

@@ -86,7 +86,7 @@ func TestWindows(t *testing.T) {
 		if c.chains {
 			publisher = chaining{s}
 		}
-		send(t, publisher, connector.Env{Unordered: c.unordered}, c.perKey, "aAabBc")
+		send(t, publisher, connector.Env{Shape: connector.Shape{Unordered: c.unordered}}, c.perKey, "aAabBc")
 		if got := strings.Join(s.windows, " "); got != c.want {
 			t.Errorf("%s: the windows were %s; want %s", name, got, c.want)
 		}

@@ -42,7 +42,7 @@ var tokenForm = regexp.MustCompile(`^[\w~-][\w.~:-]{0,127}$`)
 // preferences returns the token of a request that is to be stored, and how long its caller will wait.
 func (c *call) preferences() (token string, wait time.Duration, refused *answer) {
 	async, wait := c.prefer()
-	chosen, stores := c.r.Header[tokenHeader], c.setup.storesRequests(&c.setup.Env)
+	chosen, stores := c.r.Header[tokenHeader], c.setup.storesRequests(&c.setup.Shape)
 	if wait < 0 && !async || wait > c.setup.ReplyTimeout {
 		wait = c.setup.ReplyTimeout
 	}

@@ -24,7 +24,7 @@ func (s *setup) guard(r *http.Request, asksForReply bool) *answer {
 	}
 	switch {
 	case s.authenticates() || s.AllowUnauthenticated:
-	case s.reliesOnSignatures(&s.Env):
+	case s.reliesOnSignatures(&s.Shape):
 		if asksForReply {
 			return refusal(http.StatusForbidden, "this route takes only signed POSTs")
 		}
@@ -53,13 +53,13 @@ func (s *sourceSettings) authenticates() bool {
 }
 
 // reliesOnSignatures reports whether the route's verify_hmac is enough to keep strangers out.
-func (s *sourceSettings) reliesOnSignatures(route *connector.Env) bool {
+func (s *sourceSettings) reliesOnSignatures(route *connector.Shape) bool {
 	return route.Authenticates && !s.storesRequests(route)
 }
 
 // storesRequests reports whether a request may be stored before the route has seen it. By default it may not
 // where a plug could be what keeps strangers out.
-func (s *sourceSettings) storesRequests(route *connector.Env) bool {
+func (s *sourceSettings) storesRequests(route *connector.Shape) bool {
 	if s.Async != nil {
 		return *s.Async
 	}

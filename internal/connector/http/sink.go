@@ -15,7 +15,7 @@ import (
 // A sink makes a request of each output, and decides from the answer whether it is to be tried again.
 type sink struct {
 	*sinkSettings
-	route  string
+	sender string
 	client http.Client
 	header http.Header // of every request
 
@@ -45,7 +45,7 @@ func (s *sinkSettings) Open(env connector.Env) (connector.Sink, error) {
 	// A redirect would turn a POST into a GET, or take the message and its credentials somewhere else.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &sink{
-		sinkSettings: s, route: env.Route, header: header, doubtfulSince: map[*connector.Output]time.Time{},
+		sinkSettings: s, sender: env.Sender, header: header, doubtfulSince: map[*connector.Output]time.Time{},
 		client: http.Client{Transport: transport, CheckRedirect: stay, Timeout: s.Timeout},
 	}, nil
 }

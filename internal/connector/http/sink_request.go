@@ -102,7 +102,7 @@ func (s *sink) idempotencyKey(output *connector.Output, header http.Header) stri
 	id, suffix := output.Message.ID(), ""
 	if !s.DedupByID {
 		var head []byte
-		for _, part := range [][]byte{[]byte(s.route), output.Message.Field(plugs.KindDestination), output.Key} {
+		for _, part := range [][]byte{[]byte(s.sender), output.Message.Field(plugs.KindDestination), output.Key} {
 			head = plugs.AppendSized(head, part)
 		}
 		digest := sha256.New()

@@ -84,7 +84,7 @@ func (s *sourceSettings) FedBy(settings connector.SinkSettings) bool {
 	return host == s.host || s.host == "" && isThisMachine(host) || host == "" && isLoopback(s.host)
 }
 
-func (s *sourceSettings) CheckRoute(route connector.Env) error {
+func (s *sourceSettings) CheckRoute(route connector.Shape) error {
 	if !isLoopback(s.host) && !s.authenticates() && !s.AllowUnauthenticated && !s.reliesOnSignatures(&route) {
 		return fmt.Errorf("listen %q reaches beyond loopback, and anyone could post to it; set token or tls.client_ca, "+
 			"or put verify_hmac in prepare and leave async off, or else set allow_unauthenticated = true", s.Listen)

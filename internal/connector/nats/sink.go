@@ -1,7 +1,6 @@
 package nats
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
@@ -25,11 +24,6 @@ func (s *sinkSettings) Open(env connector.Env) (connector.Sink, error) {
 	if s.Core {
 		pace = broker.Unpaced
 	}
-	// A filter run sends nothing again once it has ended, so what the next run sends is never a repeat.
-	sender := env.Route
-	if !env.Durable {
-		sender = rand.Text()
-	}
 	return broker.NewSink(env, s.String(), pace, admit, func(link *broker.Link) (broker.Publisher, error) {
 		c, err := s.connect(link, env.Route, s.blame)
 		switch {
@@ -38,7 +32,7 @@ func (s *sinkSettings) Open(env connector.Env) (connector.Sink, error) {
 		case s.Core:
 			return &corePublisher{sinkSettings: s, connection: c}, nil
 		}
-		return s.openStreamPublisher(c, sender)
+		return s.openStreamPublisher(c, env.Sender)
 	}), nil
 }
 

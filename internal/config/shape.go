@@ -8,10 +8,10 @@ import (
 	"github.com/pluglane/pluglane/plugs/builtin"
 )
 
-// Description returns the part of a connector's Env that describes the route.
-func (r *Route) Description() connector.Env {
+// Shape describes the route to its source and sinks.
+func (r *Route) Shape() connector.Shape {
 	authenticates := slices.ContainsFunc(r.Preparation, Stage.Verifies)
-	return connector.Env{
+	return connector.Shape{
 		Key: r.Key, Prepares: len(r.Preparation) > 0, Stateful: r.Stateful(), Unordered: r.Unordered,
 		Dedups: r.Dedups(), DedupBy: r.dedupBy(), FeedsState: r.feedsState,
 		Authenticates: authenticates, Verifies: authenticates || slices.ContainsFunc(r.Stages, Stage.Verifies),
@@ -51,7 +51,7 @@ func (l *loader) checkSources() {
 			continue
 		}
 		if checker, ok := route.From.Settings.(connector.RouteChecker); ok {
-			if err := checker.CheckRoute(route.Description()); err != nil {
+			if err := checker.CheckRoute(route.Shape()); err != nil {
 				l.Addf(route.path()+".from", "%v", err)
 			}
 		}
