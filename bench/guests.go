@@ -74,10 +74,7 @@ func besideBareCalls(r *rig.Rig, f fileJob, options runtime.Options) ([]rig.Cont
 	if err != nil {
 		return nil, err
 	}
-	wasm, err := runtime.New(runtime.Host{})
-	if err != nil {
-		return nil, err
-	}
+	wasm := runtime.New(runtime.Host{})
 	r.Cleanup(func() { wasm.Close() })
 	module, err := wasm.Load(context.Background(), "guest", options)
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pluglane/pluglane/hostabi/sdk/sdktest"
+	"github.com/pluglane/pluglane/internal/sdktest"
 	"github.com/pluglane/pluglane/internal/testenv"
 )
 

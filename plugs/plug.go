@@ -5,6 +5,8 @@ package plugs
 import (
 	"log/slog"
 	"time"
+
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // A Plug is one stage of a route. Each lane has its own, so it needs no locks. One that is also an
@@ -120,5 +122,5 @@ type Commit interface {
 // A Journal turns the entries of many attempts, joined end to end, into writes. Those are stored
 // atomically with everything else that the attempts did.
 type Journal interface {
-	Record(writes *Writes, entries []byte)
+	Record(writes *kv.Writes, entries []byte)
 }

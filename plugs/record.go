@@ -2,7 +2,8 @@ package plugs
 
 import (
 	"encoding/binary"
-	"errors"
+
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // The stored form of a message is a flags byte, the body, the id and a count of labels. Each label is
@@ -12,16 +13,13 @@ const (
 	labelIsJSON   = 0x80
 )
 
-// ErrBadRecord reports stored bytes that are not what was written.
-var ErrBadRecord = errors.New("a stored record is damaged")
-
 // AppendRecord appends the whole message in the form in which stores keep it.
 func (m *Message) AppendRecord(dst []byte) []byte {
 	var flags byte
 	if m.decoded {
 		flags = recordDecoded
 	}
-	dst = AppendSized(AppendSized(append(dst, flags), m.body), m.id)
+	dst = kv.AppendSized(kv.AppendSized(append(dst, flags), m.body), m.id)
 	dst = binary.AppendUvarint(dst, uint64(len(m.labels)))
 	for i := range m.labels {
 		label := &m.labels[i]
@@ -29,7 +27,7 @@ func (m *Message) AppendRecord(dst []byte) []byte {
 		if label.JSON {
 			kind |= labelIsJSON
 		}
-		dst = AppendSized(AppendSized(append(dst, kind), label.Name), label.Value)
+		dst = kv.AppendSized(kv.AppendSized(append(dst, kind), label.Name), label.Value)
 	}
 	return dst
 }
@@ -38,14 +36,14 @@ func (m *Message) AppendRecord(dst []byte) []byte {
 // message points into data, and keeps its arena.
 func (m *Message) ReadRecord(data []byte) (rest []byte, err error) {
 	if len(data) == 0 {
-		return nil, ErrBadRecord
+		return nil, kv.ErrBadRecord
 	}
 	*m = Message{arena: m.arena, decoded: data[0] == recordDecoded}
-	m.body, data = CutSized(data[1:])
-	m.id, data = CutSized(data)
+	m.body, data = kv.CutSized(data[1:])
+	m.id, data = kv.CutSized(data)
 	count, size := binary.Uvarint(data)
 	if size <= 0 || count > uint64(len(data)) {
-		return nil, ErrBadRecord
+		return nil, kv.ErrBadRecord
 	}
 	data = data[size:]
 	if count > 0 {
@@ -53,29 +51,14 @@ func (m *Message) ReadRecord(data []byte) (rest []byte, err error) {
 	}
 	for i := range m.labels {
 		if len(data) == 0 {
-			return nil, ErrBadRecord
+			return nil, kv.ErrBadRecord
 		}
 		label := &m.labels[i]
 		label.Kind, label.JSON = Kind(data[0]&^labelIsJSON), data[0]&labelIsJSON != 0
-		label.Name, data = CutSized(data[1:])
-		if label.Value, data = CutSized(data); data == nil || label.Kind < KindHeader || label.Kind > KindCreatedAt {
-			return nil, ErrBadRecord
+		label.Name, data = kv.CutSized(data[1:])
+		if label.Value, data = kv.CutSized(data); data == nil || label.Kind < KindHeader || label.Kind > KindCreatedAt {
+			return nil, kv.ErrBadRecord
 		}
 	}
 	return data, nil
-}
-
-// AppendSized appends data after its length.
-func AppendSized(dst, data []byte) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(data))), data...)
-}
-
-// CutSized splits off what AppendSized wrote. Both results are nil if data is too short for it.
-func CutSized(data []byte) (sized, rest []byte) {
-	length, start := binary.Uvarint(data)
-	if start <= 0 || length > uint64(len(data)-start) {
-		return nil, nil
-	}
-	end := start + int(length)
-	return data[start:end:end], data[end:]
 }

@@ -14,10 +14,7 @@ import (
 
 // This runs the balance example on two messages of one key.
 func Example() {
-	wasm, err := runtime.New(runtime.Host{})
-	if err != nil {
-		log.Panic(err)
-	}
+	wasm := runtime.New(runtime.Host{})
 	defer wasm.Close()
 	module, err := wasm.Load(context.Background(), "balance", runtime.Options{
 		Path: "../plugins/examples/balance/balance.wasm", Timeout: time.Second, Memory: 16 * plugs.MiB,

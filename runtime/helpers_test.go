@@ -21,10 +21,7 @@ const guestPath = "testdata/guest.wasm"
 
 func newRuntime(t testing.TB, host Host) *Runtime {
 	t.Helper()
-	r, err := New(host)
-	if err != nil {
-		t.Fatal(err)
-	}
+	r := New(host)
 	t.Cleanup(func() { r.Close() })
 	return r
 }

@@ -42,12 +42,12 @@ type Runtime struct {
 var errClosed = errors.New("the runtime is closed")
 
 // New returns a Runtime.
-func New(host Host) (*Runtime, error) {
+func New(host Host) *Runtime {
 	primeWazero()
 	r := &Runtime{host: host, compilers: semaphore.NewWeighted(int64(compilerRoom))}
 	r.host.Logger = cmp.Or(host.Logger, slog.New(slog.DiscardHandler))
 	r.open, r.close = context.WithCancelCause(context.Background())
-	return r, nil
+	return r
 }
 
 // primeWazero has wazero look up its own version, which it keeps in a global with no lock, before modules
@@ -77,10 +77,7 @@ func (r *Runtime) Load(ctx context.Context, name string, options Options) (*Modu
 // Inspect describes a module as far as it can, and returns the error that loading it would give. It
 // runs the module's start, within the limits and with no network.
 func Inspect(ctx context.Context, options Options) (Info, error) {
-	r, err := New(Host{})
-	if err != nil {
-		return Info{}, err
-	}
+	r := New(Host{})
 	defer r.Close()
 	module, err := r.load(ctx, "NAME", options)
 	module.Close()

@@ -105,10 +105,7 @@ func turn(call host) (time.Duration, error) {
 }
 
 func pluglane(ctx context.Context, path string) (host, error) {
-	modules, err := runtime.New(runtime.Host{})
-	if err != nil {
-		return nil, err
-	}
+	modules := runtime.New(runtime.Host{})
 	module, err := modules.Load(ctx, export, runtime.Options{Path: path, Export: export})
 	if err != nil {
 		return nil, err

@@ -42,10 +42,7 @@ func (t *tester) run(command *cobra.Command, path string) error {
 		return err
 	}
 	rig := cases.Rig{Network: new(cases.Network)}
-	wasm, err := newRuntime(suite.Config, runtime.Host{Transport: rig.Network})
-	if err != nil {
-		return err
-	}
+	wasm := newRuntime(suite.Config, runtime.Host{Transport: rig.Network})
 	defer wasm.Close()
 	if rig.Plan, err = engine.NewPlan(command.Context(), suite.Config, wasm); err != nil {
 		return err

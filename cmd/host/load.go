@@ -52,7 +52,7 @@ func loadFile(path string) (*config.File, error) {
 }
 
 // newRuntime returns the runtime for a file's modules. A user with no cache folder compiles at each start.
-func newRuntime(file *config.File, host runtime.Host) (*runtime.Runtime, error) {
+func newRuntime(file *config.File, host runtime.Host) *runtime.Runtime {
 	if host.CacheDir = file.Host.CacheDir; host.CacheDir == "" {
 		if cache, err := os.UserCacheDir(); err == nil && os.MkdirAll(filepath.Join(cache, "pluglane"), 0o700) == nil {
 			host.CacheDir = filepath.Join(cache, "pluglane")
@@ -63,10 +63,7 @@ func newRuntime(file *config.File, host runtime.Host) (*runtime.Runtime, error) 
 
 // loadPlan loads a file's modules. The caller closes both results.
 func loadPlan(ctx context.Context, file *config.File) (*engine.Plan, *runtime.Runtime, error) {
-	wasm, err := newRuntime(file, runtime.Host{Logger: slog.New(slog.NewTextHandler(os.Stderr, nil))})
-	if err != nil {
-		return nil, nil, err
-	}
+	wasm := newRuntime(file, runtime.Host{Logger: slog.New(slog.NewTextHandler(os.Stderr, nil))})
 	plan, err := engine.NewPlan(ctx, file, wasm)
 	if err != nil {
 		return nil, nil, errors.Join(err, wasm.Close())

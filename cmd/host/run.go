@@ -15,9 +15,9 @@ import (
 
 	"github.com/pluglane/pluglane/internal/config"
 	"github.com/pluglane/pluglane/internal/engine"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/logging"
 	"github.com/pluglane/pluglane/internal/store"
-	"github.com/pluglane/pluglane/plugs"
 	"github.com/pluglane/pluglane/runtime"
 )
 
@@ -132,7 +132,7 @@ func (r *runner) run(command *cobra.Command, path string) (err error) {
 }
 
 type openedStore interface {
-	plugs.Store
+	kv.Store
 	io.Closer
 }
 

@@ -5,11 +5,11 @@ import (
 
 	"github.com/pluglane/pluglane/internal/config"
 	"github.com/pluglane/pluglane/internal/engine"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/steward"
-	"github.com/pluglane/pluglane/plugs"
 )
 
-func newSteward(file *config.File, store plugs.Store) *steward.Steward {
+func newSteward(file *config.File, store kv.Store) *steward.Steward {
 	return &steward.Steward{Store: store, File: file, Program: program}
 }
 

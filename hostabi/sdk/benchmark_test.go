@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pluglane/pluglane/hostabi/sdk/sdktest"
 	"github.com/pluglane/pluglane/internal/scaffold"
+	"github.com/pluglane/pluglane/internal/sdktest"
 	"github.com/pluglane/pluglane/internal/testenv"
 	"github.com/pluglane/pluglane/plugs"
 	"github.com/pluglane/pluglane/plugs/plugtest"

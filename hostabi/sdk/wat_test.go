@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pluglane/pluglane/hostabi/sdk/sdktest"
+	"github.com/pluglane/pluglane/internal/sdktest"
 	"github.com/pluglane/pluglane/internal/testenv"
 	"github.com/pluglane/pluglane/plugs"
 	"github.com/pluglane/pluglane/plugs/plugtest"

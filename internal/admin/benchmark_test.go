@@ -24,8 +24,7 @@ func BenchmarkObserver(b *testing.B) {
 	file := loadPlan(b, fmt.Sprintf(`
 		module.upper.path = %q
 		route.r = { from = "stdin", key = "body.key", handler = "upper", to = "stdout" }`, testenv.Path("plugins", "examples", "upper", "upper.wasm"))).File
-	wasm, err := runtime.New(runtime.Host{})
-	check(b, err)
+	wasm := runtime.New(runtime.Host{})
 	defer wasm.Close()
 	run := func(observer engine.Observer) float64 {
 		plan, err := engine.NewPlan(b.Context(), file, wasm)

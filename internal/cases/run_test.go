@@ -87,10 +87,7 @@ func run(t *testing.T, config, cases string) string {
 		t.Fatal(err)
 	}
 	rig := Rig{Network: new(Network), Logger: slog.New(slog.DiscardHandler), Plan: &engine.Plan{File: suite.Config, Modules: map[string]engine.Module{}}}
-	wasm, err := runtime.New(runtime.Host{Transport: rig.Network})
-	if err != nil {
-		t.Fatal(err)
-	}
+	wasm := runtime.New(runtime.Host{Transport: rig.Network})
 	defer wasm.Close()
 	defer rig.Plan.Close()
 	for name, module := range suite.Config.Modules {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/pluglane/pluglane/internal/config"
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -90,7 +91,7 @@ func (i *Input) fill(message *plugs.Message) {
 }
 
 // Record makes no dead letter of a failure that the real source would only answer.
-func (s *source) Record(_ int, result *connector.Result, _ *plugs.Writes) (told bool) {
+func (s *source) Record(_ int, result *connector.Result, _ *kv.Writes) (told bool) {
 	return s.answers && result.Failure != nil && !result.Failure.Verified
 }
 

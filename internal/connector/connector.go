@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -29,7 +30,7 @@ type Env struct {
 	Logger  *slog.Logger
 	Limits  *plugs.Limits
 	Durable bool
-	Space   plugs.Space // a source's own part of the store
+	Space   kv.Space // a source's own part of the store
 
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer

@@ -1,6 +1,9 @@
 package connector
 
-import "github.com/pluglane/pluglane/plugs"
+import (
+	"github.com/pluglane/pluglane/internal/kv"
+	"github.com/pluglane/pluglane/plugs"
+)
 
 // A Shard is a part of a source that has a state of its own, such as a Kafka partition, and that can move
 // between hosts. The engine runs a copy of the route for it, with the same stages and counts.
@@ -8,7 +11,7 @@ type Shard struct {
 	Name string
 	// Space holds all that the copy keeps. The committer makes one Apply with sync for each group of
 	// attempts, after Receipt.Record and before Receipt.Settle. An error from the store fails the copy.
-	Space  plugs.Space
+	Space  kv.Space
 	Source Source
 	// Owns reports whether the state of a key is in this shard.
 	Owns func(key []byte) bool

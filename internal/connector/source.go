@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -131,7 +132,7 @@ type Input struct {
 type Receipt interface {
 	// Record is called before the write that holds the outcome, and may add to it. For a failure it
 	// reports whether the sender will be told, in which case no dead letter is made.
-	Record(input int, result *Result, writes *plugs.Writes) (told bool)
+	Record(input int, result *Result, writes *kv.Writes) (told bool)
 	// Settle is called once that write is safe. It is the time to acknowledge or to reply.
 	Settle(input int, result *Result)
 }

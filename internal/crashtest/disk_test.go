@@ -64,7 +64,7 @@ type machine struct {
 }
 
 func newMachine(f folder) *machine {
-	m := &machine{f, vfs.NewCrashableMem(), must(runtime.New(runtime.Host{CacheDir: os.Getenv("CACHE")}))}
+	m := &machine{f, vfs.NewCrashableMem(), runtime.New(runtime.Host{CacheDir: os.Getenv("CACHE")})}
 	f.Cleanup(func() { m.wasm.Close() })
 	return m
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unsafe"
 
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
 	"github.com/pluglane/pluglane/plugs"
 )
@@ -176,7 +177,7 @@ func (c *stateCache) writeBack(generations ...map[string]*cell) {
 	}
 	// The store takes keys in their order several times as fast.
 	slices.SortFunc(changed, func(a, b *cell) int { return strings.Compare(a.key, b.key) })
-	var writes plugs.Writes
+	var writes kv.Writes
 	for _, each := range changed {
 		c.storeKey = each.store(&writes, c.route.space, c.storeKey)
 	}
@@ -189,7 +190,7 @@ func (c *stateCache) writeBack(generations ...map[string]*cell) {
 }
 
 // store adds the cell to writes. It builds the key in scratch, and returns it.
-func (c *cell) store(writes *plugs.Writes, space layout.Route, scratch []byte) (key []byte) {
+func (c *cell) store(writes *kv.Writes, space layout.Route, scratch []byte) (key []byte) {
 	key, c.changed = append(append(scratch[:0], space.Prefix...), c.key...), false
 	if !c.present {
 		writes.Delete(key)

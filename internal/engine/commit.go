@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -13,7 +14,7 @@ type group struct {
 	route  *route
 	number uint64
 	pile
-	writes   plugs.Writes
+	writes   kv.Writes
 	streams  []*progress // that have finished positions in it
 	earliest uint64      // due time of the timers set in it, or 0
 	stderr   []byte      // dead letters that have nowhere else to go

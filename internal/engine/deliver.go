@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -14,7 +15,7 @@ type delivery struct {
 	parcels []*parcel
 	outputs []connector.Output
 	arena   plugs.Arena
-	writes  plugs.Writes
+	writes  kv.Writes
 	trouble trouble
 }
 
@@ -99,7 +100,7 @@ func (o *outlet) confirm() error {
 
 // write changes the outbox once outputs are sent. That needs no sync: if it is lost they are sent again,
 // under the same ids. Dead letters for the refused ones go into the same write.
-func (o *outlet) write(writes *plugs.Writes, sent []connector.Output) error {
+func (o *outlet) write(writes *kv.Writes, sent []connector.Output) error {
 	refused := func(output connector.Output) bool { return output.Refusal != nil }
 	switch {
 	case slices.ContainsFunc(sent, refused):

@@ -7,14 +7,14 @@ import (
 	"encoding/hex"
 	"slices"
 
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // deriveID returns the id of the attempt's n-th message of some sort. It is the same on a replay, and
 // differs between routes and between inputs.
 func (a *attempt) deriveID(sort byte, n int) []byte {
 	if len(a.seed) == 0 {
-		a.seed = plugs.AppendSized(a.seed, []byte(a.route.name))
+		a.seed = kv.AppendSized(a.seed, []byte(a.route.name))
 		switch j := a.job; {
 		case j.firing() != nil:
 			a.seed = j.timer.Append(binary.AppendUvarint(append(a.seed, 't'), j.timer.due))

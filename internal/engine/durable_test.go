@@ -10,6 +10,7 @@ import (
 
 	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/internal/engine"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
 	"github.com/pluglane/pluglane/plugs"
 )
@@ -166,7 +167,7 @@ func TestAReplayedLetterRunsOnceAndARefusedOneGoesOnlyToItsSink(t *testing.T) {
 		time.Sleep(time.Minute)
 		stuck.Store(false)
 		space := r.host.Spaces("main")[0]
-		var writes plugs.Writes
+		var writes kv.Writes
 		must(t, space.Rows(layout.Dead).Each(func(id, letter []byte) error {
 			writes.Delete(space.Rows(layout.Dead).Key(id))
 			writes.Set(space.Rows(layout.Replay).Key(id), letter)
@@ -200,11 +201,11 @@ func TestAnEditReachesAParkedKey(t *testing.T) {
 
 // brokenStore fails each synced write once it is told to.
 type brokenStore struct {
-	plugs.Store
+	kv.Store
 	broken atomic.Bool
 }
 
-func (s *brokenStore) Apply(writes *plugs.Writes, sync bool) error {
+func (s *brokenStore) Apply(writes *kv.Writes, sync bool) error {
 	if sync && s.broken.Load() {
 		return errOnPurpose
 	}

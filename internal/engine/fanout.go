@@ -13,7 +13,7 @@ import (
 
 	"github.com/pluglane/pluglane/exchange"
 	"github.com/pluglane/pluglane/internal/connector"
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // A fanOut delivers an outlet's output to a connector.ConcurrentSink. It is the worker of lanes of its own,
@@ -99,7 +99,7 @@ func (f *fanOut) Run(s *send, _ int) exchange.Next {
 	if s.waits != nil && f.failingKeys.Add(-1) == 0 {
 		f.route.recovered(&f.trouble, f.target.settings.String())
 	}
-	var writes plugs.Writes
+	var writes kv.Writes
 	f.unstore(&writes, s.parcel)
 	if err := f.write(&writes, s.output); err != nil {
 		f.route.fail(err)

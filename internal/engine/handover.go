@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -55,7 +56,7 @@ type parcelReceipt struct {
 	unfinished int
 }
 
-func (*parcelReceipt) Record(int, *connector.Result, *plugs.Writes) bool { return false }
+func (*parcelReceipt) Record(int, *connector.Result, *kv.Writes) bool { return false }
 
 func (r *parcelReceipt) Settle(_ int, result *connector.Result) {
 	if result.Outcome != plugs.Left {
@@ -66,7 +67,7 @@ func (r *parcelReceipt) Settle(_ int, result *connector.Result) {
 
 func (r *parcelReceipt) removeIfFinished() {
 	if r.unfinished == 0 {
-		var writes plugs.Writes
+		var writes kv.Writes
 		writes.Delete(r.key)
 		// If this fails, the parcel is handed over again by a later run, and skipped.
 		_ = r.outlet.outbox.Apply(&writes, false)

@@ -17,13 +17,14 @@ import (
 
 	"github.com/pluglane/pluglane/exchange"
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/plugs"
 )
 
 // Options are a host's surroundings.
 type Options struct {
 	// Store is the data folder's in a durable run, and a temporary one in a filter run.
-	Store  plugs.Store
+	Store  kv.Store
 	Logger *slog.Logger
 	// Stderr takes a filter run's dead letters. Both writers must be safe for concurrent use.
 	Stdin          io.Reader

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
 	"github.com/pluglane/pluglane/plugs"
 )
@@ -101,7 +102,7 @@ func (r *route) submitEdit(edit Edit, receipt connector.Receipt) error {
 
 type mendReceipt struct{ done chan error }
 
-func (*mendReceipt) Record(int, *connector.Result, *plugs.Writes) bool { return true }
+func (*mendReceipt) Record(int, *connector.Result, *kv.Writes) bool { return true }
 
 func (r *mendReceipt) Settle(_ int, result *connector.Result) {
 	switch result.Outcome {

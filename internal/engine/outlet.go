@@ -8,8 +8,8 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 // An outlet holds the committed output of one of a route's sinks until it is delivered. It has a goroutine
@@ -18,7 +18,7 @@ import (
 type outlet struct {
 	route    *route
 	name     string
-	outbox   plugs.Space
+	outbox   kv.Space
 	nextKey  []byte
 	sequence string // names the positions, for a route that is fed by them
 	next     uint64 // the position of the next output; the committer's
@@ -52,20 +52,20 @@ func openOutlet(r *route, name string) (*outlet, error) {
 }
 
 // record gives a parcel its place, and in a durable run adds it to the commit.
-func (o *outlet) record(writes *plugs.Writes, p *parcel) {
+func (o *outlet) record(writes *kv.Writes, p *parcel) {
 	p.first, o.next = o.next, o.next+uint64(p.count)
 	if o.store(writes, p); o.route.durable {
 		writes.Set(o.nextKey, layout.Number(o.next), []byte(o.sequence))
 	}
 }
 
-func (o *outlet) store(writes *plugs.Writes, p *parcel) {
+func (o *outlet) store(writes *kv.Writes, p *parcel) {
 	if o.route.durable {
 		writes.Set(o.keyOf(p), binary.AppendUvarint(nil, uint64(p.count)), p.data)
 	}
 }
 
-func (o *outlet) unstore(writes *plugs.Writes, p *parcel) {
+func (o *outlet) unstore(writes *kv.Writes, p *parcel) {
 	if o.route.durable {
 		writes.Delete(o.keyOf(p))
 	}
@@ -149,7 +149,7 @@ func (o *outlet) loadBacklog(limit int) (loaded []*parcel, err error) {
 		first, _, keyErr := layout.CutNumber(key[len(o.outbox.Prefix):])
 		count, size := binary.Uvarint(value)
 		if keyErr != nil || size <= 0 || count > uint64(len(value)) {
-			err = plugs.ErrBadRecord
+			err = kv.ErrBadRecord
 			return false
 		}
 		if limit <= 0 {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pluglane/pluglane/exchange"
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -48,7 +49,7 @@ func (p *parcel) add(key []byte, message *plugs.Message) (size int) {
 	if needed := before + packedSize(key, message); needed > cap(p.data) {
 		p.data = append(make([]byte, 0, max(needed, min(4*needed, parcelSize+parcelSize/8))), p.data...)
 	}
-	p.data = message.AppendRecord(plugs.AppendSized(p.data, key))
+	p.data = message.AppendRecord(kv.AppendSized(p.data, key))
 	p.count++
 	return len(p.data) - before
 }
@@ -60,7 +61,7 @@ func (p *parcel) unpack(outputs []connector.Output, arena *plugs.Arena) (_ []con
 		outputs = append(outputs, connector.Output{})
 		output := &outputs[len(outputs)-1]
 		output.Message.UseArena(arena)
-		output.Key, data = plugs.CutSized(data)
+		output.Key, data = kv.CutSized(data)
 		data, err = output.Message.ReadRecord(data)
 	}
 	return outputs, err

@@ -11,9 +11,9 @@ import (
 	"github.com/pluglane/pluglane/internal/config"
 	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/internal/layout"
+	"github.com/pluglane/pluglane/internal/window"
 	"github.com/pluglane/pluglane/plugs"
 	"github.com/pluglane/pluglane/plugs/builtin"
-	"github.com/pluglane/pluglane/plugs/builtin/window"
 )
 
 // A program is a route's table made ready to run. It never changes; a reload makes another.
@@ -143,7 +143,6 @@ func (r *route) discard(p *program) {
 		}
 	}
 }
-
 
 func (r *route) openWindow(name string) (*window.Window, error) {
 	opened, err := window.Open(r.space.Window(name), r.clock.Now(), r.host.simulated)

@@ -5,8 +5,8 @@ import (
 	"sync"
 
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 // streams is the progress of each stream that a durable route has read from since it started.
@@ -20,7 +20,7 @@ type streams struct {
 // write as all that it did. A nil progress belongs to a batch with no stream, or to a filter run.
 type progress struct {
 	key   []byte
-	parts plugs.Space
+	parts kv.Space
 
 	mu       sync.Mutex
 	stored   layout.Progress
@@ -47,7 +47,7 @@ func (s *streams) named(name string) *progress {
 		space := s.route.space
 		p = &progress{
 			key:      space.Rows(layout.Stream).Key([]byte(name)),
-			parts:    space.Rows(layout.Part).Within(plugs.AppendSized(nil, []byte(name))),
+			parts:    space.Rows(layout.Part).Within(kv.AppendSized(nil, []byte(name))),
 			oldParts: map[string]bool{},
 		}
 		if err := p.load(); err != nil {
@@ -66,7 +66,7 @@ func (s *streams) forget(name string) error {
 	s.mu.Lock()
 	delete(s.byName, name)
 	s.mu.Unlock()
-	var writes plugs.Writes
+	var writes kv.Writes
 	writes.Delete(p.key)
 	return s.route.applyNow(&writes)
 }
@@ -139,7 +139,7 @@ func (p *progress) finish(g *group, input *connector.Input) {
 	p.finished = append(p.finished, layout.Span{From: input.From, To: input.To})
 }
 
-func (p *progress) record(writes *plugs.Writes) {
+func (p *progress) record(writes *kv.Writes) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.stored.Add(append(p.finished, layout.Span{To: p.floor}))
@@ -158,13 +158,13 @@ func (p *progress) hasPart(position uint64, part int) bool {
 	return p != nil && p.oldParts[string(partName(position, part))]
 }
 
-func (p *progress) finishPart(writes *plugs.Writes, position uint64, part int) {
+func (p *progress) finishPart(writes *kv.Writes, position uint64, part int) {
 	if p != nil {
 		writes.Set(p.parts.Key(partName(position, part)))
 	}
 }
 
-func (p *progress) forgetParts(writes *plugs.Writes, position uint64, parts int) {
+func (p *progress) forgetParts(writes *kv.Writes, position uint64, parts int) {
 	for part := 0; p != nil && part < parts; part++ {
 		writes.Delete(p.parts.Key(partName(position, part)))
 	}

@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 // A replayer is the source of the letters that were marked for replay. A letter stays in the store until
@@ -117,7 +117,7 @@ type replayReceipt struct {
 	key      []byte
 }
 
-func (r *replayReceipt) Record(_ int, _ *connector.Result, writes *plugs.Writes) bool {
+func (r *replayReceipt) Record(_ int, _ *connector.Result, writes *kv.Writes) bool {
 	writes.Delete(r.key)
 	return false
 }

@@ -4,8 +4,8 @@ import (
 	"math"
 
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 // resume has a sink find out what it has of the backlog.
@@ -32,7 +32,7 @@ func (o *outlet) resume(sink connector.Resumer, first bool) error {
 
 // keepMark stores a mark with the position of the delivery that it is about, so that it lapses with that.
 func (o *outlet) keepMark(mark []byte) error {
-	var writes plugs.Writes
+	var writes kv.Writes
 	writes.Set(o.markKey(), layout.Number(o.parcels[0].first), mark)
 	if o.route.shard != nil {
 		return connector.Fatal(o.route.applyNow(&writes))

@@ -19,6 +19,7 @@ import (
 	"github.com/pluglane/pluglane/internal/config"
 	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/internal/engine"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/store"
 	"github.com/pluglane/pluglane/internal/testenv"
 	"github.com/pluglane/pluglane/plugs"
@@ -30,7 +31,7 @@ import (
 type rig struct {
 	*testing.T
 	modules map[string]plugs.Func
-	store   plugs.Store
+	store   kv.Store
 	host    *engine.Host
 	stop    context.CancelFunc
 	wasm    *runtime.Runtime
@@ -106,8 +107,7 @@ func (r *rig) plan(text string) *engine.Plan {
 	}
 	if probe := file.Modules["probe"]; probe != nil {
 		if r.wasm == nil {
-			r.wasm, err = runtime.New(runtime.Host{CacheDir: filepath.Join(r.TempDir(), "cache")})
-			must(r, err)
+			r.wasm = runtime.New(runtime.Host{CacheDir: filepath.Join(r.TempDir(), "cache")})
 			r.Cleanup(func() { must(r, r.wasm.Close()) })
 		}
 		plan.Modules["probe"], err = r.wasm.Load(r.Context(), "probe", probe.Options)
@@ -323,7 +323,7 @@ type testReceipt struct {
 	first uint64
 }
 
-func (testReceipt) Record(int, *connector.Result, *plugs.Writes) bool { return false }
+func (testReceipt) Record(int, *connector.Result, *kv.Writes) bool { return false }
 
 func (r testReceipt) Settle(input int, result *connector.Result) {
 	r.rig.mu.Lock()

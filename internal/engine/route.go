@@ -11,8 +11,8 @@ import (
 	"github.com/pluglane/pluglane/exchange"
 	"github.com/pluglane/pluglane/internal/config"
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 // A route is a running [route.NAME], or the copy of one that serves a shard of its source.
@@ -169,6 +169,6 @@ func (r *route) breakLedger(err error) {
 }
 
 // applyNow makes writes safe. It goes through the committer, as in a shard only that may sync.
-func (r *route) applyNow(writes *plugs.Writes) error {
+func (r *route) applyNow(writes *kv.Writes) error {
 	return r.ledger.do(func(g *group) { g.writes.Add(writes) })
 }

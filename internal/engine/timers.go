@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 // A firing is the call for a timer that was due.
@@ -38,7 +38,7 @@ func (a *attempt) takeTimer() (stage int, err error) {
 // and queues a call for each behind its key's messages. That call's commit removes the timer.
 type timers struct {
 	route *route
-	order plugs.Space
+	order kv.Space
 	woken chan struct{}
 
 	mu     sync.Mutex
@@ -183,7 +183,7 @@ type timerReceipt struct {
 	places []string
 }
 
-func (*timerReceipt) Record(int, *connector.Result, *plugs.Writes) bool { return false }
+func (*timerReceipt) Record(int, *connector.Result, *kv.Writes) bool { return false }
 
 func (r *timerReceipt) Settle(index int, _ *connector.Result) {
 	r.timers.mu.Lock()

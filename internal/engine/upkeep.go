@@ -3,8 +3,8 @@ package engine
 import (
 	"time"
 
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 // What the committer does between commits.
@@ -57,7 +57,7 @@ func (r *route) sweepState(p *program, now time.Time) (more bool, err error) {
 			continue
 		}
 		space, rows := r.space.Of(layout.State, module), 0
-		var writes plugs.Writes
+		var writes kv.Writes
 		from := s.from
 		if s.from = nil; from == nil {
 			from = space.Prefix

@@ -26,7 +26,7 @@ import (
 	"encoding/binary"
 	"time"
 
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // A Row is a sort of thing that a route stores.
@@ -50,24 +50,24 @@ const (
 )
 
 // A Route is the space of a route, or of one shard of it.
-type Route struct{ plugs.Space }
+type Route struct{ kv.Space }
 
 // RouteIn returns the space of the route of that name.
-func RouteIn(store plugs.Store, name string) Route {
-	return Route{plugs.Space{Store: store, Prefix: append([]byte(name), 0)}}
+func RouteIn(store kv.Store, name string) Route {
+	return Route{kv.Space{Store: store, Prefix: append([]byte(name), 0)}}
 }
 
 // Rows returns the space of one sort of row.
-func (r Route) Rows(row Row) plugs.Space { return r.Within([]byte{byte(row)}) }
+func (r Route) Rows(row Row) kv.Space { return r.Within([]byte{byte(row)}) }
 
 // Of returns the space of the rows that belong to one module or sink.
-func (r Route) Of(row Row, name string) plugs.Space {
+func (r Route) Of(row Row, name string) kv.Space {
 	return r.Within([]byte{byte(row)}, []byte(name), []byte{0})
 }
 
 // Window returns the space of a dedup stage's marks.
-func (r Route) Window(name string) plugs.Space {
-	return r.Rows(Window).Within(plugs.AppendSized(nil, []byte(name)))
+func (r Route) Window(name string) kv.Space {
+	return r.Rows(Window).Within(kv.AppendSized(nil, []byte(name)))
 }
 
 // Windows names the dedup stages that have anything stored.
@@ -75,7 +75,7 @@ func (r Route) Windows() (names []string, err error) {
 	rows := r.Rows(Window)
 	for from := rows.Prefix; ; {
 		key, err := rows.First(from)
-		name, _ := plugs.CutSized(key)
+		name, _ := kv.CutSized(key)
 		if err != nil || name == nil {
 			return names, err
 		}
@@ -91,15 +91,15 @@ type Cell struct {
 
 // Append appends the cell as it follows the row in a key.
 func (c Cell) Append(dst []byte) []byte {
-	return append(plugs.AppendSized(append(append(dst, c.Module...), 0), c.Key), c.Name...)
+	return append(kv.AppendSized(append(append(dst, c.Module...), 0), c.Key), c.Name...)
 }
 
 // ReadCell reads what Cell.Append wrote. The result points into data.
 func ReadCell(data []byte) (Cell, error) {
 	module, rest, _ := bytes.Cut(data, []byte{0})
-	key, name := plugs.CutSized(rest)
+	key, name := kv.CutSized(rest)
 	if name == nil {
-		return Cell{}, plugs.ErrBadRecord
+		return Cell{}, kv.ErrBadRecord
 	}
 	return Cell{string(module), key, name}, nil
 }
@@ -110,7 +110,7 @@ func Number(n uint64) []byte { return binary.BigEndian.AppendUint64(make([]byte,
 // CutNumber splits off a leading Number.
 func CutNumber(data []byte) (n uint64, rest []byte, err error) {
 	if len(data) < 8 {
-		return 0, nil, plugs.ErrBadRecord
+		return 0, nil, kv.ErrBadRecord
 	}
 	return binary.BigEndian.Uint64(data), data[8:], nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/pluglane/pluglane/internal/jsonscan"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -66,16 +67,16 @@ func (l *Letter) Record() []byte {
 	if l.Key != nil {
 		key = []byte(*l.Key)
 	}
-	return l.Message.AppendRecord(plugs.AppendSized(plugs.AppendSized(nil, l.head()), key))
+	return l.Message.AppendRecord(kv.AppendSized(kv.AppendSized(nil, l.head()), key))
 }
 
 // ReadLetter reads the stored form. The message points into data.
 func ReadLetter(data []byte) (*Letter, error) {
-	head, data := plugs.CutSized(data)
-	key, data := plugs.CutSized(data)
+	head, data := kv.CutSized(data)
+	key, data := kv.CutSized(data)
 	letter := new(Letter)
 	if _, err := letter.Message.ReadRecord(data); err != nil || json.Unmarshal(head, letter, lenient) != nil {
-		return nil, plugs.ErrBadRecord
+		return nil, kv.ErrBadRecord
 	}
 	if letter.Key != nil {
 		*letter.Key = string(key)

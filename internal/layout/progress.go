@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // A Span is the positions from From up to, but without, To.
@@ -57,7 +57,7 @@ func (p *Progress) Add(added []Span) {
 
 // Append appends the stored form.
 func (p *Progress) Append(dst []byte) []byte {
-	dst = plugs.AppendSized(dst, p.Hint)
+	dst = kv.AppendSized(dst, p.Hint)
 	var end uint64
 	for _, span := range p.spans {
 		dst = binary.AppendUvarint(binary.AppendUvarint(dst, span.From-end), span.To-span.From)
@@ -68,15 +68,15 @@ func (p *Progress) Append(dst []byte) []byte {
 
 // ReadProgress reads the stored form. The result points into data.
 func ReadProgress(data []byte) (p Progress, err error) {
-	if p.Hint, data = plugs.CutSized(data); data == nil {
-		return p, plugs.ErrBadRecord
+	if p.Hint, data = kv.CutSized(data); data == nil {
+		return p, kv.ErrBadRecord
 	}
 	for end := uint64(0); len(data) > 0; {
 		var bounds [2]uint64
 		for i := range bounds {
 			step, size := binary.Uvarint(data)
 			if size <= 0 || end+step < end {
-				return p, plugs.ErrBadRecord
+				return p, kv.ErrBadRecord
 			}
 			end, data = end+step, data[size:]
 			bounds[i] = end

@@ -1,11 +1,13 @@
 package steward
 
-import "github.com/pluglane/pluglane/plugs"
+import (
+	"github.com/pluglane/pluglane/internal/kv"
+)
 
 // A batch writes any amount in bounded memory. What is added between two calls of next is stored whole.
 type batch struct {
-	plugs.Writes
-	store plugs.Store
+	kv.Writes
+	store kv.Store
 }
 
 const batchSize = 256 << 10
@@ -22,9 +24,9 @@ func (b *batch) flush(sync bool) error {
 	return b.store.Apply(&b.Writes, sync)
 }
 
-func (b *batch) clear(space plugs.Space) { b.DeleteRange(space.Prefix, space.End()) }
+func (b *batch) clear(space kv.Space) { b.DeleteRange(space.Prefix, space.End()) }
 
-func (b *batch) move(from, to plugs.Space) error {
+func (b *batch) move(from, to kv.Space) error {
 	return from.Each(func(name, value []byte) error {
 		b.Delete(from.Key(name))
 		b.Set(to.Key(name), value)
@@ -32,7 +34,7 @@ func (b *batch) move(from, to plugs.Space) error {
 	})
 }
 
-func (b *batch) moveRow(rows plugs.Space, from, to string) error {
+func (b *batch) moveRow(rows kv.Space, from, to string) error {
 	value, found, err := rows.Get(rows.Key([]byte(from)))
 	if found {
 		b.Delete(rows.Key([]byte(from)))

@@ -5,16 +5,16 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
 	"github.com/pluglane/pluglane/internal/settings"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 // What a store and a file each have, by name.
 
 // namesIn lists the names, each ended by a zero byte, with which the keys of the spaces go on. It reads one
 // key for each name.
-func namesIn(spaces ...plugs.Space) ([]string, error) {
+func namesIn(spaces ...kv.Space) ([]string, error) {
 	names := map[string]bool{}
 	for _, space := range spaces {
 		for from := space.Key([]byte{1}); ; {
@@ -26,7 +26,7 @@ func namesIn(spaces ...plugs.Space) ([]string, error) {
 			}
 			name, _, ended := bytes.Cut(key, []byte{0})
 			if !ended {
-				return nil, plugs.ErrBadRecord
+				return nil, kv.ErrBadRecord
 			}
 			names[string(name)], from = true, space.Key(name, []byte{1})
 		}
@@ -34,7 +34,7 @@ func namesIn(spaces ...plugs.Space) ([]string, error) {
 	return sortedKeys(names), nil
 }
 
-func (s *Steward) storedRoutes() ([]string, error) { return namesIn(plugs.Space{Store: s.Store}) }
+func (s *Steward) storedRoutes() ([]string, error) { return namesIn(kv.Space{Store: s.Store}) }
 
 // holdsData reports whether a route has anything that it would miss.
 func holdsData(route layout.Route) (bool, error) {

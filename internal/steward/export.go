@@ -8,9 +8,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/pluglane/pluglane/internal/config"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
 	"github.com/pluglane/pluglane/internal/store"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 // A line of an export is its start, a state value, any other row, or its end.
@@ -108,7 +108,7 @@ func lineOf(key, data []byte) (*line, error) {
 	route, row, _ := bytes.Cut(key, []byte{0})
 	switch {
 	case len(row) == 0:
-		return nil, plugs.ErrBadRecord
+		return nil, kv.ErrBadRecord
 	case layout.Row(row[0]) != layout.State:
 		return &line{Route: string(route), Row: row, Data: data}, nil
 	}

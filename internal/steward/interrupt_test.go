@@ -12,21 +12,21 @@ import (
 	"time"
 
 	"github.com/pluglane/pluglane/internal/config"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
 	"github.com/pluglane/pluglane/internal/store"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 var errCrash = errors.New("crash")
 
 // A doomed store takes only so many more writes.
 type doomed struct {
-	plugs.Store
+	kv.Store
 	left    int
 	largest int
 }
 
-func (d *doomed) Apply(writes *plugs.Writes, sync bool) error {
+func (d *doomed) Apply(writes *kv.Writes, sync bool) error {
 	if d.left--; d.left < 0 {
 		return errCrash
 	}
@@ -51,7 +51,7 @@ func newSteward(t *testing.T) *Steward {
 func filled(t *testing.T, routeName, module, dedup, sink string) *Steward {
 	s := newSteward(t)
 	route := s.route(routeName)
-	var writes plugs.Writes
+	var writes kv.Writes
 	for n := range uint64(100) {
 		cell := layout.Cell{Module: module, Key: fmt.Append(nil, n), Name: bytes.Repeat([]byte{0xff}, 1000)}
 		(&Value{routeName, cell, make([]byte, 2000), time.UnixMilli(1)}).put(&writes)
@@ -121,7 +121,7 @@ func TestInterruptedRenameIsFinished(t *testing.T) {
 
 func TestRenameOverwritesNothing(t *testing.T) {
 	s := filled(t, "r", "m", "incoming:body", "to")
-	var writes plugs.Writes
+	var writes kv.Writes
 	(&Value{Route: "r2", Cell: layout.Cell{Module: "m"}}).put(&writes)
 	(&Value{Route: "r", Cell: layout.Cell{Module: "m2"}}).put(&writes)
 	check(t, s.Store.Apply(&writes, false))

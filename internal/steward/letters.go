@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 // A shelf is one place where dead letters are.
@@ -92,7 +92,7 @@ func (c *call) eachOn(shelves []shelf, ids []string, visit func(storedLetter) er
 	return nil
 }
 
-func eachRecord(rows plugs.Space, ids []string, visit func(id, record []byte) error) error {
+func eachRecord(rows kv.Space, ids []string, visit func(id, record []byte) error) error {
 	if len(ids) == 0 {
 		return rows.Each(visit)
 	}

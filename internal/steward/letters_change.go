@@ -8,12 +8,12 @@ import (
 	"strings"
 
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 // changeLetters has change add writes for each selected letter, and stores them.
-func (c *call) changeLetters(change func(storedLetter, *plugs.Writes) error) error {
+func (c *call) changeLetters(change func(storedLetter, *kv.Writes) error) error {
 	c.letters.Lock()
 	defer c.letters.Unlock()
 	own := batch{store: c.Store}
@@ -22,7 +22,7 @@ func (c *call) changeLetters(change func(storedLetter, *plugs.Writes) error) err
 			return cmp.Or(change(l, &own.Writes), own.next())
 		}
 		// Only a shard's committer may sync, and its next commit takes this along.
-		var writes plugs.Writes
+		var writes kv.Writes
 		if err := change(l, &writes); err != nil {
 			return err
 		}
@@ -38,7 +38,7 @@ func (c *call) isBeingReplayed(l storedLetter) bool {
 func (c *call) replayLetters() error {
 	routes, hopeless := map[string]bool{}, map[string]int{}
 	var replayed, skipped int
-	err := c.changeLetters(func(l storedLetter, writes *plugs.Writes) error {
+	err := c.changeLetters(func(l storedLetter, writes *kv.Writes) error {
 		if why := c.whyNotReplay(l); why != "" {
 			hopeless[why]++
 			skipped++
@@ -136,7 +136,7 @@ func (c *call) replaceBody(l *storedLetter) error {
 
 func (c *call) dropLetters() error {
 	var dropped, running int
-	err := c.changeLetters(func(l storedLetter, writes *plugs.Writes) error {
+	err := c.changeLetters(func(l storedLetter, writes *kv.Writes) error {
 		if c.isBeingReplayed(l) {
 			running++
 			return nil

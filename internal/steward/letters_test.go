@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 const oneID, otherID = "019b7e00-0000-7000-8000-00000aaaaaaa", "019b7e00-0000-7000-8000-00000bbbbbbb"
@@ -14,7 +14,7 @@ const oneID, otherID = "019b7e00-0000-7000-8000-00000aaaaaaa", "019b7e00-0000-70
 func withLetters(t *testing.T, letters ...layout.Letter) *Steward {
 	s := newSteward(t)
 	vet(t, s, fromStdin, "handler = 'm'")
-	var writes plugs.Writes
+	var writes kv.Writes
 	for _, letter := range letters {
 		letter.Message.SetJSON([]byte(`{"k":"a"}`))
 		writes.Set(s.route("r").Rows(layout.Dead).Key([]byte(letter.ID)), letter.Record())

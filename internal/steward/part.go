@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/pluglane/pluglane/internal/config"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
-	"github.com/pluglane/pluglane/plugs"
-	"github.com/pluglane/pluglane/plugs/builtin/window"
+	"github.com/pluglane/pluglane/internal/window"
 )
 
 // What has data under its name.
@@ -202,7 +202,7 @@ func renameSink(writes *batch, route layout.Route, from, to string) error {
 
 // relabel changes a name in a route's dead letters.
 func (b *batch) relabel(route layout.Route, field func(*layout.Letter) *string, from, to string) (err error) {
-	for _, rows := range []plugs.Space{route.Rows(layout.Dead), route.Rows(layout.Replay)} {
+	for _, rows := range []kv.Space{route.Rows(layout.Dead), route.Rows(layout.Replay)} {
 		err = errors.Join(err, rows.Each(func(id, record []byte) error {
 			letter, err := layout.ReadLetter(record)
 			if err != nil || *field(letter) != from {

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/pluglane/pluglane/internal/engine"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
 	"github.com/pluglane/pluglane/internal/settings"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 // A Value is one state value.
@@ -32,7 +32,7 @@ func (v *Value) storeKey() []byte {
 	return layout.RouteIn(nil, v.Route).Rows(layout.State).Key(v.Append(nil))
 }
 
-func (v *Value) put(writes *plugs.Writes) {
+func (v *Value) put(writes *kv.Writes) {
 	writes.Set(v.storeKey(), layout.Number(uint64(v.Written.UnixMilli())), v.Content)
 }
 
@@ -177,7 +177,7 @@ func (c *call) deleteState() error {
 
 // edit sets or deletes values. The lanes of a running route cache its state, so the change is left to them.
 func (c *call) edit(values []Value, remove bool) error {
-	var writes plugs.Writes
+	var writes kv.Writes
 	live := map[string][]engine.Edit{}
 	for _, v := range values {
 		switch v.Written = time.Now(); {

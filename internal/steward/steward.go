@@ -13,14 +13,14 @@ import (
 
 	"github.com/pluglane/pluglane/internal/config"
 	"github.com/pluglane/pluglane/internal/engine"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
 	"github.com/pluglane/pluglane/internal/settings"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 // A Steward has the store of one file.
 type Steward struct {
-	Store plugs.Store
+	Store kv.Store
 	// Program is what the user calls the binary, for the commands that errors offer.
 	Program string
 	// File is the one that the host is to run. Once Host is set, it is whichever the host is running.

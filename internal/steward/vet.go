@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/pluglane/pluglane/internal/config"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 // A vetting compares the names in a file with those in the store.
@@ -215,7 +215,7 @@ func (v *vetting) mentionLetters(route string) error {
 
 // isStuck tells output that waits from output that is only passing through a running host, which goes on
 // delivering to a sink that a reload removes.
-func (v *vetting) isStuck(outbox plugs.Space) (bool, error) {
+func (v *vetting) isStuck(outbox kv.Space) (bool, error) {
 	oldest, err := outbox.First(outbox.Prefix)
 	for end := time.Now().Add(v.File.Host.StopTimeout); v.reloading && err == nil && time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
 		var now []byte

@@ -14,8 +14,8 @@ import (
 	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/internal/connector/file"
 	"github.com/pluglane/pluglane/internal/connector/kafka"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 // No test here connects to the broker.
@@ -45,7 +45,7 @@ func wantRefusal(t *testing.T, got, want string) {
 func TestOnlyLiveMarksHoldUpAMovedDedup(t *testing.T) {
 	for left, want := range map[time.Duration]string{time.Hour: "rename dedup incoming:message_id outgoing:message_id", -time.Hour: ""} {
 		s := newSteward(t)
-		var writes plugs.Writes
+		var writes kv.Writes
 		end := layout.Number(uint64(time.Now().Add(left).UnixNano()))
 		writes.Set(s.route("r").Window("incoming:message_id").Key(end, layout.Number(1), []byte("l")))
 		check(t, s.Store.Apply(&writes, false))
@@ -77,7 +77,7 @@ func TestWhatASourceKeepsIsNotLeftBehind(t *testing.T) {
 
 func TestExportLeavesOutTheCacheOfShards(t *testing.T) {
 	s := newSteward(t)
-	var writes plugs.Writes
+	var writes kv.Writes
 	writes.Set(s.route("r").Rows(layout.Source).Key([]byte("cached")))
 	check(t, s.Store.Apply(&writes, false))
 	for from, want := range map[string]string{fromKafka: `"end_after_rows":0`, fromStdin: `"end_after_rows":1`} {

@@ -15,7 +15,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/gofrs/flock"
 
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // Format is the version of what is stored. A change to any stored key or value raises it.
@@ -73,7 +73,7 @@ func (s *Store) checkFormat() error {
 		return err
 	}
 	if !found {
-		var writes plugs.Writes
+		var writes kv.Writes
 		writes.Set(formatKey, []byte(strconv.Itoa(Format)))
 		return s.Apply(&writes, true)
 	}
@@ -118,7 +118,7 @@ func (s *Store) Scan(from, to []byte, visit func(key, value []byte) bool) error 
 }
 
 // Apply makes all the writes or none.
-func (s *Store) Apply(writes *plugs.Writes, sync bool) error {
+func (s *Store) Apply(writes *kv.Writes, sync bool) error {
 	if err := s.Err(); err != nil {
 		return err
 	}
@@ -127,11 +127,11 @@ func (s *Store) Apply(writes *plugs.Writes, sync bool) error {
 	for write := range writes.All() {
 		var err error
 		switch write.Op {
-		case plugs.OpSet:
+		case kv.OpSet:
 			err = batch.Set(write.Key, write.Value, nil)
-		case plugs.OpDelete:
+		case kv.OpDelete:
 			err = batch.Delete(write.Key, nil)
-		case plugs.OpDeleteRange:
+		case kv.OpDeleteRange:
 			err = batch.DeleteRange(write.Key, write.Value, nil)
 		}
 		if err != nil {

@@ -14,7 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 func must[T any](value T, err error) T {
@@ -30,13 +30,13 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func set(s plugs.Store, key, value string) error {
-	var writes plugs.Writes
+func set(s kv.Store, key, value string) error {
+	var writes kv.Writes
 	writes.Set([]byte(key), []byte(value))
 	return s.Apply(&writes, true)
 }
 
-func has(s plugs.Store, key string) bool {
+func has(s kv.Store, key string) bool {
 	_, found, err := s.Get([]byte(key))
 	return must(found, err)
 }

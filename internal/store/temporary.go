@@ -10,7 +10,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/pluglane/pluglane/internal/bloom"
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // Temporary is the store of a filter run. It is empty, and touches no disk, until it is first written to.
@@ -53,7 +53,7 @@ func (t *Temporary) Scan(from, to []byte, visit func(key, value []byte) bool) er
 }
 
 // Apply makes all the writes or none. It never syncs, as nothing is to survive.
-func (t *Temporary) Apply(writes *plugs.Writes, _ bool) error {
+func (t *Temporary) Apply(writes *kv.Writes, _ bool) error {
 	s, err := t.open()
 	if err != nil {
 		return fmt.Errorf("making a temporary store (set TMPDIR to move it): %w", err)

@@ -2,8 +2,8 @@
 package builtin
 
 import (
+	"github.com/pluglane/pluglane/internal/window"
 	"github.com/pluglane/pluglane/plugs"
-	"github.com/pluglane/pluglane/plugs/builtin/window"
 )
 
 // A Kind is a built-in plug.

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/settings"
 	"github.com/pluglane/pluglane/internal/testenv"
 	"github.com/pluglane/pluglane/plugs"
@@ -125,7 +126,7 @@ func TestLogWaitsForTheOutcome(t *testing.T) {
 	if _, err := chain(t, "set to = 'source', value = \"a\\nb\"", "log level = 'warn'")(attempt, &m); err != nil || attempt.Logged.Len() > 0 {
 		t.Fatal(err, &attempt.Logged)
 	}
-	attempt.Effects[0].Abort(plugs.Reject, plugs.ErrBadRecord)
+	attempt.Effects[0].Abort(plugs.Reject, kv.ErrBadRecord)
 	if !regexp.MustCompile(`^level=WARN msg=message source="a\\nb" outcome=reject took=\S+ error="a stored[^\n]*\n$`).Match(attempt.Logged.Bytes()) {
 		t.Errorf("got %s", &attempt.Logged)
 	}

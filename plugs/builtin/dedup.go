@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pluglane/pluglane/internal/window"
 	"github.com/pluglane/pluglane/plugs"
-	"github.com/pluglane/pluglane/plugs/builtin/window"
 )
 
 // DedupDefaults are the [dedup] table.

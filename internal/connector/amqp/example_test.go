@@ -13,8 +13,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/pluglane/pluglane/hostabi/sdk/sdktest"
 	"github.com/pluglane/pluglane/internal/connector/connectortest"
+	"github.com/pluglane/pluglane/internal/sdktest"
 	"github.com/pluglane/pluglane/internal/testenv"
 )
 

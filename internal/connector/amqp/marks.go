@@ -7,7 +7,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/pluglane/pluglane/internal/connector/broker"
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // A fingerprint stands for a message's id and content. The id alone would not do, as two messages may share one.
@@ -56,7 +56,7 @@ const (
 // marks are the fingerprints of the latest committed messages that had an id, in a ring. In the store, the key
 // is the place in the ring, and the value is the mark's number and then the fingerprint.
 type marks struct {
-	space plugs.Space
+	space kv.Space
 	next  uint64 // the committer's
 	key   []byte // likewise
 	ring  []fingerprint
@@ -66,7 +66,7 @@ func (m *marks) load() error {
 	m.ring = make([]fingerprint, markCount)
 	return m.space.Each(func(_, value []byte) error {
 		if len(value) != 8+len(fingerprint{}) {
-			return plugs.ErrBadRecord
+			return kv.ErrBadRecord
 		}
 		number := binary.BigEndian.Uint64(value)
 		m.ring[number%markCount], m.next = fingerprint(value[8:]), max(m.next, number+1)
@@ -75,7 +75,7 @@ func (m *marks) load() error {
 }
 
 // record adds a mark to a commit, and returns its place, at which it is to be put once that is safe.
-func (m *marks) record(mark *fingerprint, writes *plugs.Writes) (place uint16) {
+func (m *marks) record(mark *fingerprint, writes *kv.Writes) (place uint16) {
 	place = uint16(m.next % markCount)
 	var number [8]byte
 	binary.BigEndian.PutUint64(number[:], m.next)

@@ -8,7 +8,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/pluglane/pluglane/internal/connector/broker"
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // A marker says which data folder has a queue's state.
@@ -99,7 +99,7 @@ func (s *source) recordHeld() error {
 		return nil
 	}
 	s.hasHeld = true
-	var writes plugs.Writes
+	var writes kv.Writes
 	writes.Set(s.heldKey())
 	return s.env.Space.Apply(&writes, true)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/internal/connector/broker"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -61,7 +62,7 @@ func (s *sourceSettings) Open(env connector.Env) (connector.Source, error) {
 		arrived: broker.NewMailbox[*delivery](), settled: broker.NewMailbox[*delivery](),
 	}
 	opened.decoder.Limits = env.Limits
-	opened.marks.space = env.Space.Within([]byte("amqp marks "), plugs.AppendSized(nil, []byte(s.Queue)))
+	opened.marks.space = env.Space.Within([]byte("amqp marks "), kv.AppendSized(nil, []byte(s.Queue)))
 	opened.stopAcks = opened.settled.Serve(opened.acknowledge)
 	return opened, nil
 }
@@ -189,7 +190,7 @@ type receipt struct {
 }
 
 // Record leaves a failure its dead letter even if there is a requester, who may have gone long ago.
-func (r *receipt) Record(input int, _ *connector.Result, writes *plugs.Writes) bool {
+func (r *receipt) Record(input int, _ *connector.Result, writes *kv.Writes) bool {
 	if d := r.deliveries[input]; d.hasID {
 		d.hasMark, d.place = true, r.source.marks.record(&d.fingerprint, writes)
 	}

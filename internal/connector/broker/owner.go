@@ -4,7 +4,7 @@ import (
 	"crypto/rand"
 
 	"github.com/pluglane/pluglane/internal/connector"
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // The state of a source's keys is in one data folder, and a host with another would start them from nothing.
@@ -19,17 +19,17 @@ type Ownership struct {
 func HasState(env connector.Env) bool { return env.Stateful || env.FeedsState }
 
 // FolderName returns the name of a source's data folder, which gets one if it has none.
-func FolderName(space plugs.Space) (string, error) {
+func FolderName(space kv.Space) (string, error) {
 	return FirstValue(space, "folder name", rand.Text())
 }
 
 // FirstValue returns the value that was first given for a name, in this run or an earlier one.
-func FirstValue(space plugs.Space, name, value string) (string, error) {
+func FirstValue(space kv.Space, name, value string) (string, error) {
 	key := space.Key([]byte(name))
 	if stored, found, err := space.Get(key); found || err != nil {
 		return string(stored), err
 	}
-	var writes plugs.Writes
+	var writes kv.Writes
 	writes.Set(key, []byte(value))
 	return value, space.Apply(&writes, true)
 }

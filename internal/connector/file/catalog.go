@@ -7,13 +7,13 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // A catalog knows which stream each file is, so that a file is read once whatever becomes of its name. How
 // far each stream is finished is the engine's to keep.
 type catalog struct {
-	space      plugs.Space
+	space      kv.Space
 	byName     map[string]*entry
 	byRoot     map[string][]*entry
 	byIdentity map[identity]*entry
@@ -56,17 +56,17 @@ type packedEnd struct {
 	Position uint64 `json:"position"`
 }
 
-func (c *catalog) load(space plugs.Space) error {
+func (c *catalog) load(space kv.Space) error {
 	*c = catalog{
 		space:  space.Within([]byte("file ")),
 		byName: map[string]*entry{}, byRoot: map[string][]*entry{}, byIdentity: map[identity]*entry{},
 	}
 	return c.space.Each(func(stream, record []byte) error {
-		name, record := plugs.CutSized(record)
-		root, record := plugs.CutSized(record)
+		name, record := kv.CutSized(record)
+		root, record := kv.CutSized(record)
 		e := &entry{stream: string(stream)}
 		if json.Unmarshal(record, e) != nil {
-			return plugs.ErrBadRecord
+			return kv.ErrBadRecord
 		}
 		e.Name, e.Root = string(name), string(root)
 		c.list(e)
@@ -76,11 +76,11 @@ func (c *catalog) load(space plugs.Space) error {
 
 // save needs no sync: the next commit of any stream's progress comes later, and makes this safe too.
 func (c *catalog) save(entries ...*entry) error {
-	var writes plugs.Writes
+	var writes kv.Writes
 	for _, e := range entries {
 		// Names of files need not be UTF-8, which JSON cannot hold.
 		rest, _ := json.Marshal(e) // only numbers and words
-		writes.Set(c.key(e), plugs.AppendSized(nil, []byte(e.Name)), plugs.AppendSized(nil, []byte(e.Root)), rest)
+		writes.Set(c.key(e), kv.AppendSized(nil, []byte(e.Name)), kv.AppendSized(nil, []byte(e.Root)), rest)
 	}
 	return c.space.Apply(&writes, false)
 }
@@ -121,7 +121,7 @@ func (c *catalog) unname(e *entry, since time.Time) {
 
 func (c *catalog) remove(e *entry) error {
 	c.unlist(e)
-	var writes plugs.Writes
+	var writes kv.Writes
 	writes.Delete(c.key(e))
 	return c.space.Apply(&writes, false)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/pluglane/pluglane/internal/connector"
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // A claim is how each output is written once. It is stored before every write, and says which outputs are
@@ -68,7 +68,7 @@ func (s *fileSink) Resume(mark []byte, outputs []connector.Output, keep func([]b
 	}
 	var c claim
 	if json.Unmarshal(mark, &c) != nil || c.First < 0 || c.First > c.End || c.End > len(outputs) {
-		return plugs.ErrBadRecord
+		return kv.ErrBadRecord
 	}
 	written, err := s.filled(c, outputs[c.First:c.End])
 	if err != nil {

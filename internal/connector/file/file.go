@@ -27,3 +27,11 @@ var (
 		Sink: func() connector.SinkSettings { return new(discard) },
 	}
 )
+
+// The engine looks for these by their methods, so a changed signature would otherwise go unnoticed.
+var (
+	_ connector.Interpreter = (*fileSourceSettings)(nil)
+	_ connector.Interpreter = (*stdinSettings)(nil)
+	_ connector.Resumer     = (*fileSink)(nil)
+	_ connector.BodySink    = (*lineSink)(nil)
+)

@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/pluglane/pluglane/internal/connector"
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // An answer is a response, or what one line of a request is told.
@@ -108,9 +108,9 @@ func (q *request) isNews(name string, value []byte) bool {
 // the outcome, the body, and the names and values of the headers.
 func (a *answer) appendRecord(dst []byte) []byte {
 	dst = binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint32(dst, uint32(a.line)), uint16(a.status))
-	dst = plugs.AppendSized(plugs.AppendSized(dst, []byte(a.outcome)), a.body)
+	dst = kv.AppendSized(kv.AppendSized(dst, []byte(a.outcome)), a.body)
 	for _, text := range a.header {
-		dst = plugs.AppendSized(dst, []byte(text))
+		dst = kv.AppendSized(dst, []byte(text))
 	}
 	return dst
 }
@@ -119,17 +119,17 @@ func (a *answer) appendRecord(dst []byte) []byte {
 func (a *answer) read(record []byte) error {
 	const numbers = 6
 	if len(record) < numbers {
-		return plugs.ErrBadRecord
+		return kv.ErrBadRecord
 	}
-	outcome, rest := plugs.CutSized(record[numbers:])
+	outcome, rest := kv.CutSized(record[numbers:])
 	*a = answer{line: int(binary.BigEndian.Uint32(record)), status: int(binary.BigEndian.Uint16(record[4:])), outcome: string(outcome)}
-	for a.body, rest = plugs.CutSized(rest); len(rest) > 0; {
+	for a.body, rest = kv.CutSized(rest); len(rest) > 0; {
 		var text []byte
-		text, rest = plugs.CutSized(rest)
+		text, rest = kv.CutSized(rest)
 		a.header = append(a.header, string(text))
 	}
 	if rest == nil || len(a.header)%2 != 0 || http.StatusText(a.status) == "" {
-		return plugs.ErrBadRecord
+		return kv.ErrBadRecord
 	}
 	return nil
 }
@@ -139,7 +139,7 @@ func (r *reply) record() (record []byte) {
 	var one []byte
 	for i := range r.answers {
 		one = r.answers[i].appendRecord(one[:0])
-		record = plugs.AppendSized(record, one)
+		record = kv.AppendSized(record, one)
 	}
 	return record
 }
@@ -147,7 +147,7 @@ func (r *reply) record() (record []byte) {
 func (r *reply) read(record []byte) error {
 	for more := true; more; more = len(record) > 0 {
 		var a answer
-		one, rest := plugs.CutSized(record)
+		one, rest := kv.CutSized(record)
 		if err := a.read(one); err != nil {
 			return err
 		}

@@ -21,3 +21,12 @@ const (
 
 	longestIdempotencyKey = 255
 )
+
+// The engine looks for these by their methods, so a changed signature would otherwise go unnoticed.
+var (
+	_ connector.Interpreter    = (*sourceSettings)(nil)
+	_ connector.RouteChecker   = (*sourceSettings)(nil)
+	_ connector.Reconfigurable = (*source)(nil)
+	_ connector.Collector      = (*collector)(nil)
+	_ connector.ConcurrentSink = (*sink)(nil)
+)

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 // An inbox keeps the requests that were accepted, until each has its reply on the shelf.
@@ -21,7 +21,7 @@ import (
 //	i position input    the answer to one of its lines, while others have none
 type inbox struct {
 	source  *source
-	rows    plugs.Space
+	rows    kv.Space
 	nextKey []byte
 	next    uint64
 	writing *queue
@@ -45,7 +45,7 @@ var tokenInUse = refusal(http.StatusConflict, "this %s is in use; fetch its repl
 
 func replyName(token string) []byte { return append([]byte{'r'}, token...) }
 
-func newInbox(s *source, space plugs.Space) *inbox {
+func newInbox(s *source, space kv.Space) *inbox {
 	return &inbox{
 		source: s, rows: space.Within([]byte{'i'}), nextKey: space.Key([]byte{'n'}),
 		writing: newQueue(), pending: map[string]*request{},
@@ -121,7 +121,7 @@ func (in *inbox) release(token string) *answer {
 
 // run stores the requests that have gathered with one sync, and passes them on in the same order.
 func (in *inbox) run(stop <-chan struct{}) {
-	var writes plugs.Writes
+	var writes kv.Writes
 	left := in.writing.drain(stop, func(requests []*request) {
 		writes.Reset()
 		for _, q := range requests {
@@ -161,7 +161,7 @@ func (q *request) stub() []byte {
 	if q.isLines {
 		isLines = 1
 	}
-	return plugs.AppendSized(append(layout.Number(uint64(q.arrived.UnixMilli())), isLines), []byte(q.token))
+	return kv.AppendSized(append(layout.Number(uint64(q.arrived.UnixMilli())), isLines), []byte(q.token))
 }
 
 func (in *inbox) keyOf(q *request) []byte { return in.rows.Key(layout.Number(q.position)) }
@@ -171,7 +171,7 @@ func (in *inbox) keyOfLine(q *request, input int) []byte {
 }
 
 // record stores an input's answer: by itself, or in the whole reply if it is the last.
-func (in *inbox) record(writes *plugs.Writes, q *request, input int) {
+func (in *inbox) record(writes *kv.Writes, q *request, input int) {
 	if q.unrecorded--; q.unrecorded == 0 {
 		in.finish(writes, q)
 		return
@@ -181,7 +181,7 @@ func (in *inbox) record(writes *plugs.Writes, q *request, input int) {
 }
 
 // finish exchanges a request for its reply.
-func (in *inbox) finish(writes *plugs.Writes, q *request) {
+func (in *inbox) finish(writes *kv.Writes, q *request) {
 	writes.Delete(in.keyOf(q))
 	for _, input := range q.noted {
 		writes.Delete(in.keyOfLine(q, input))
@@ -193,7 +193,7 @@ func (in *inbox) finish(writes *plugs.Writes, q *request) {
 // finished. That needs no sync: if it is lost, the route skips the messages and they count as duplicates again.
 func (in *inbox) settle(q *request) {
 	if q.unrecorded > 0 {
-		var writes plugs.Writes
+		var writes kv.Writes
 		in.finish(&writes, q)
 		if q.left = in.rows.Apply(&writes, false) != nil; q.left {
 			return
@@ -221,7 +221,7 @@ func (in *inbox) load() error {
 		}
 		input, _, err := layout.CutNumber(rest)
 		if err != nil || len(requests) == 0 || input >= uint64(len(requests[len(requests)-1].answers)) {
-			return plugs.ErrBadRecord
+			return kv.ErrBadRecord
 		}
 		q := requests[len(requests)-1]
 		q.noted = append(q.noted, int(input))
@@ -238,10 +238,10 @@ func (in *inbox) load() error {
 func (in *inbox) restore(position uint64, record []byte) (*request, error) {
 	arrived, rest, err := layout.CutNumber(record)
 	if err != nil || len(rest) == 0 {
-		return nil, plugs.ErrBadRecord
+		return nil, kv.ErrBadRecord
 	}
 	q := in.source.newRequest(in.source.setup.Load())
-	token, message := plugs.CutSized(rest[1:])
+	token, message := kv.CutSized(rest[1:])
 	if _, err := q.whole.ReadRecord(message); err != nil {
 		return nil, err
 	}

@@ -9,9 +9,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
 	"github.com/pluglane/pluglane/internal/store"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 func TestReplyTokens(t *testing.T) {
@@ -130,12 +130,12 @@ func TestShelfKeepsARecordForItsLifeAndLittleMore(t *testing.T) {
 		data, err := store.OpenMemory()
 		check(t, err)
 		defer data.Close()
-		space := plugs.Space{Store: data, Prefix: []byte("c")}
+		space := kv.Space{Store: data, Prefix: []byte("c")}
 		const life, step = time.Hour, 7 * time.Minute
 		for round := range 40 {
 			s := newShelf(space) // as after a restart
 			check(t, s.load())
-			var writes plugs.Writes
+			var writes kv.Writes
 			s.put(&writes, fmt.Append(nil, round), time.Now().Add(life), []byte("x"))
 			check(t, data.Apply(&writes, false))
 			check(t, s.sweep())

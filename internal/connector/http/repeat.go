@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -38,13 +39,13 @@ func (q *request) takeFingerprint() {
 	head := strconv.AppendBool(make([]byte, 0, 128), q.isLines)
 	for label := range q.whole.Labels() {
 		if label.Kind == plugs.KindAttribute {
-			head = plugs.AppendSized(plugs.AppendSized(head, label.Name), label.Value)
+			head = kv.AppendSized(kv.AppendSized(head, label.Name), label.Value)
 		}
 	}
 	for _, selector := range q.setup.Key {
 		if selector.Kind == plugs.KindHeader {
 			value, _, _ := q.whole.Get(selector) // only a member can fail
-			head = plugs.AppendSized(head, value)
+			head = kv.AppendSized(head, value)
 		}
 	}
 	body := sha256.Sum256(q.whole.Body())
@@ -67,7 +68,7 @@ func (q *request) checkRepeat() *answer {
 	return nil
 }
 
-func (q *request) keepFirst(writes *plugs.Writes, a *answer, until time.Time) {
+func (q *request) keepFirst(writes *kv.Writes, a *answer, until time.Time) {
 	record := a.appendRecord(slices.Grow(slices.Clip(q.fingerprint), len(a.body)+128))
 	q.source.shelf.put(writes, firstName(q.idOf(a.line)), until, record)
 	if q.isLines && !q.claimed {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pluglane/pluglane/exchange"
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -72,7 +73,7 @@ func (q *request) letGo() {
 
 // Record makes an input's answer, and stores it with the outcome if it will be asked for again. A duplicate
 // waits for Settle, as the first reply may be in this very write.
-func (q *request) Record(input int, result *connector.Result, writes *plugs.Writes) (told bool) {
+func (q *request) Record(input int, result *connector.Result, writes *kv.Writes) (told bool) {
 	if result.Outcome == plugs.Duplicate {
 		return false
 	}

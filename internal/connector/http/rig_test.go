@@ -22,6 +22,7 @@ import (
 	"github.com/pluglane/pluglane/internal/config"
 	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/internal/engine"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
 	"github.com/pluglane/pluglane/internal/store"
 	"github.com/pluglane/pluglane/plugs"
@@ -200,11 +201,11 @@ func (g *failureGate) Failed(*layout.Letter) {
 }
 
 type countingStore struct {
-	plugs.Store
+	kv.Store
 	syncs atomic.Int64
 }
 
-func (s *countingStore) Apply(writes *plugs.Writes, sync bool) error {
+func (s *countingStore) Apply(writes *kv.Writes, sync bool) error {
 	if sync {
 		s.syncs.Add(1)
 	}

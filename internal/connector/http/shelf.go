@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 // A shelf keeps records until they expire. Each lies in a bucket that is named by a time after its expiry,
@@ -18,7 +18,7 @@ import (
 //
 // Times are Unix milliseconds.
 type shelf struct {
-	rows plugs.Space
+	rows kv.Space
 
 	mu      sync.Mutex
 	buckets []uint64 // in order; replaced, never changed
@@ -33,7 +33,7 @@ const grace = 2 * time.Second
 
 var errClosed = errors.New("the source is closed")
 
-func newShelf(space plugs.Space) *shelf { return &shelf{rows: space.Within([]byte{'s'})} }
+func newShelf(space kv.Space) *shelf { return &shelf{rows: space.Within([]byte{'s'})} }
 
 func (s *shelf) load() error {
 	for from := uint64(0); ; {
@@ -57,7 +57,7 @@ func (s *shelf) list() []uint64 {
 
 // put adds a record to a write. A bucket spans a quarter to a half of the record's life, so that there are
 // few to look in, and a record stays on disk for at most half as long again.
-func (s *shelf) put(writes *plugs.Writes, name []byte, until time.Time, record []byte) {
+func (s *shelf) put(writes *kv.Writes, name []byte, until time.Time, record []byte) {
 	life, expiry := uint64(max(time.Until(until), time.Second).Milliseconds()), uint64(until.UnixMilli())+1
 	span := uint64(1) << (bits.Len64(life) - 2)
 	bucket := expiry - expiry%span + span
@@ -111,7 +111,7 @@ func (s *shelf) remove(name []byte) (found bool, err error) {
 	if record == nil {
 		return false, err
 	}
-	var writes plugs.Writes
+	var writes kv.Writes
 	writes.Delete(key)
 	return true, s.rows.Apply(&writes, false)
 }
@@ -137,7 +137,7 @@ func (s *shelf) sweep() error {
 	if expired == 0 {
 		return nil
 	}
-	var writes plugs.Writes
+	var writes kv.Writes
 	writes.DeleteRange(s.rows.Prefix, s.rows.Key(layout.Number(before)))
 	return s.rows.Apply(&writes, false)
 }

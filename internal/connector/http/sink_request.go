@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -103,7 +104,7 @@ func (s *sink) idempotencyKey(output *connector.Output, header http.Header) stri
 	if !s.DedupByID {
 		var head []byte
 		for _, part := range [][]byte{[]byte(s.sender), output.Message.Field(plugs.KindDestination), output.Key} {
-			head = plugs.AppendSized(head, part)
+			head = kv.AppendSized(head, part)
 		}
 		digest := sha256.New()
 		digest.Write(head)

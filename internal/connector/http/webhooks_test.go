@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/pluglane/pluglane/hostabi/sdk/sdktest"
+	"github.com/pluglane/pluglane/internal/sdktest"
 	"github.com/pluglane/pluglane/internal/testenv"
 )
 

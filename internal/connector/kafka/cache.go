@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pluglane/pluglane/internal/connector"
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // A record of a changelog is a row of the shard's store: its key without the prefix, and its value or null.
@@ -31,7 +31,7 @@ type cache struct {
 	log       *topic
 	partition int32
 
-	all, rows, longRows plugs.Space
+	all, rows, longRows kv.Space
 	checkpointKey       []byte
 	pieces              map[string]uint32 // of the rows that have any, as longRows has them
 }
@@ -43,7 +43,7 @@ type checkpoint struct {
 	At   int64 // Unix ms
 }
 
-func newCache(space plugs.Space, log *topic, partition int32) *cache {
+func newCache(space kv.Space, log *topic, partition int32) *cache {
 	return &cache{
 		log: log, partition: partition, all: space, pieces: map[string]uint32{},
 		rows: space.Within([]byte{'r'}), longRows: space.Within([]byte{'l'}), checkpointKey: space.Key([]byte{'c'}),
@@ -59,7 +59,7 @@ func (c *cache) checkpoint() (saved checkpoint, err error) {
 }
 
 // apply needs no sync: what a crash loses goes with its checkpoint, and is read from the changelog again.
-func (c *cache) apply(writes *plugs.Writes, next int64, at time.Time) error {
+func (c *cache) apply(writes *kv.Writes, next int64, at time.Time) error {
 	data, err := binary.Append(nil, binary.BigEndian, checkpoint{c.log.id, next, at.UnixMilli()})
 	if err == nil {
 		writes.Set(c.checkpointKey, data)
@@ -69,7 +69,7 @@ func (c *cache) apply(writes *plugs.Writes, next int64, at time.Time) error {
 }
 
 func (c *cache) erase() error {
-	var writes plugs.Writes
+	var writes kv.Writes
 	writes.DeleteRange(c.all.Prefix, c.all.End())
 	return connector.Fatal(c.all.Apply(&writes, false))
 }
@@ -77,7 +77,7 @@ func (c *cache) erase() error {
 func (c *cache) loadPieces() error {
 	return connector.Fatal(c.longRows.Each(func(name, count []byte) error {
 		if len(count) != 4 {
-			return plugs.ErrBadRecord
+			return kv.ErrBadRecord
 		}
 		c.pieces[string(name)] = binary.BigEndian.Uint32(count)
 		return nil
@@ -85,7 +85,7 @@ func (c *cache) loadPieces() error {
 }
 
 // notePieces records how many pieces a row has, so that a shorter value can delete the others.
-func (c *cache) notePieces(writes *plugs.Writes, name []byte, count uint32) {
+func (c *cache) notePieces(writes *kv.Writes, name []byte, count uint32) {
 	if count > 0 {
 		c.pieces[string(name)] = count
 		writes.Set(c.longRows.Key(name), binary.BigEndian.AppendUint32(nil, count))
@@ -97,7 +97,7 @@ func (c *cache) notePieces(writes *plugs.Writes, name []byte, count uint32) {
 
 // draft adds the records for flat writes, which point into those, and adds to notes what the cache must
 // store with them.
-func (c *cache) draft(d *draft, flat, notes *plugs.Writes) error {
+func (c *cache) draft(d *draft, flat, notes *kv.Writes) error {
 	for write := range flat.All() {
 		const pieceHeads = 32
 		name, value := write.Key[len(c.rows.Prefix):], write.Value
@@ -114,7 +114,7 @@ func (c *cache) draft(d *draft, flat, notes *plugs.Writes) error {
 			d.add(c.log.name, c.partition, pieceKey(stale, name), nil)
 		}
 		c.notePieces(notes, name, count)
-		if write.Op == plugs.OpDelete {
+		if write.Op == kv.OpDelete {
 			value = nil
 		}
 		if record := d.add(c.log.name, c.partition, name, value); count > 0 {

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // A changelog is a shard's store. A write with sync is one transaction, which also holds the output that
@@ -25,7 +25,7 @@ type changelog struct {
 
 	committing  sync.Mutex
 	broken      error
-	flat, notes plugs.Writes
+	flat, notes kv.Writes
 }
 
 func newChangelog(ctx context.Context, fail context.CancelCauseFunc, cache *cache, t *transactor, advanced func() *advance) *changelog {
@@ -35,7 +35,7 @@ func newChangelog(ctx context.Context, fail context.CancelCauseFunc, cache *cach
 	}
 }
 
-func (c *changelog) Apply(writes *plugs.Writes, sync bool) error {
+func (c *changelog) Apply(writes *kv.Writes, sync bool) error {
 	if sync {
 		return c.commit(writes, &c.output, c.advanced())
 	}
@@ -63,10 +63,10 @@ func (c *changelog) flushWhenIdle() {
 }
 
 func (c *changelog) flush() {
-	_ = c.commit(new(plugs.Writes), new(draft), nil) // a failure has ended the shard
+	_ = c.commit(new(kv.Writes), new(draft), nil) // a failure has ended the shard
 }
 
-func (c *changelog) commit(writes *plugs.Writes, d *draft, moved *advance) error {
+func (c *changelog) commit(writes *kv.Writes, d *draft, moved *advance) error {
 	c.committing.Lock()
 	defer c.committing.Unlock()
 	if c.broken == nil {
@@ -77,7 +77,7 @@ func (c *changelog) commit(writes *plugs.Writes, d *draft, moved *advance) error
 	return c.broken
 }
 
-func (c *changelog) transact(writes *plugs.Writes, d *draft, moved *advance) error {
+func (c *changelog) transact(writes *kv.Writes, d *draft, moved *advance) error {
 	c.flat.Reset()
 	c.notes.Reset()
 	waiting := c.waiting()

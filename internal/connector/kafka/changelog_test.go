@@ -16,8 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pluglane/pluglane/internal/connector/connectortest"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/store"
-	"github.com/pluglane/pluglane/plugs"
 )
 
 type logRig struct {
@@ -38,24 +38,24 @@ func newLogRig(t *testing.T) *logRig {
 	return &logRig{t, fake, d, log}
 }
 
-func (r *logRig) disk() plugs.Space {
+func (r *logRig) disk() kv.Space {
 	disk := connectortest.Must(store.OpenMemory())
 	r.Cleanup(func() { disk.Close() })
-	return plugs.Space{Store: disk, Prefix: []byte("c")}
+	return kv.Space{Store: disk, Prefix: []byte("c")}
 }
 
 // own takes the changelog over, and returns its space and how many records that took.
-func (r *logRig) own(disk plugs.Space) (plugs.Space, int) {
+func (r *logRig) own(disk kv.Space) (kv.Space, int) {
 	transactor := connectortest.Must(r.dialer.transactor("id", "group", readOptions(1)))
 	r.Cleanup(transactor.close)
 	transactor.learn(r.log)
 	cache := newCache(disk, r.log, 0)
 	records := connectortest.Must(cache.restore(r.Context(), transactor))
 	ctx, fail := context.WithCancelCause(r.Context())
-	return plugs.Space{Prefix: cache.rows.Prefix, Store: newChangelog(ctx, fail, cache, transactor, func() *advance { return nil })}, records
+	return kv.Space{Prefix: cache.rows.Prefix, Store: newChangelog(ctx, fail, cache, transactor, func() *advance { return nil })}, records
 }
 
-func (r *logRig) holds(space plugs.Space, want map[string]string) {
+func (r *logRig) holds(space kv.Space, want map[string]string) {
 	r.Helper()
 	got := map[string]string{}
 	var order []string
@@ -72,8 +72,8 @@ func (r *logRig) holds(space plugs.Space, want map[string]string) {
 	}
 }
 
-func randomWrites(random *rand.Rand, space plugs.Space, model map[string]string) *plugs.Writes {
-	var writes plugs.Writes
+func randomWrites(random *rand.Rand, space kv.Space, model map[string]string) *kv.Writes {
+	var writes kv.Writes
 	name := func() string { return fmt.Sprint("s", 10+random.IntN(20)) }
 	for range 1 + random.IntN(6) {
 		switch key, end := name(), name(); random.IntN(8) {
@@ -96,7 +96,7 @@ func randomWrites(random *rand.Rand, space plugs.Space, model map[string]string)
 // Owners come and go, with old caches and with none. Each sees what was committed, and nothing else.
 func TestAChangelogIsAStore(t *testing.T) {
 	r, random := newLogRig(t), rand.New(rand.NewPCG(3, 4))
-	disks, committed := []plugs.Space{r.disk(), r.disk()}, map[string]string{}
+	disks, committed := []kv.Space{r.disk(), r.disk()}, map[string]string{}
 	for tenure := range 24 {
 		if tenure%5 == 0 {
 			disks[1] = r.disk()
@@ -119,7 +119,7 @@ func TestAChangelogIsAStore(t *testing.T) {
 	}
 
 	space, _ := r.own(disks[0])
-	var writes plugs.Writes
+	var writes kv.Writes
 	writes.DeleteRange(space.Prefix, space.End())
 	if err := space.Apply(&writes, true); err != nil {
 		t.Fatal(err)
@@ -138,8 +138,8 @@ func TestAChangelogIsAStore(t *testing.T) {
 	}
 }
 
-func set(space plugs.Space, name string, sync bool) error {
-	var writes plugs.Writes
+func set(space kv.Space, name string, sync bool) error {
+	var writes kv.Writes
 	writes.Set(space.Key([]byte(name)), []byte("1"))
 	return space.Apply(&writes, sync)
 }
@@ -188,7 +188,7 @@ func TestACacheThatMayHaveMissedTombstonesIsRebuilt(t *testing.T) {
 		t.Fatal(err)
 	}
 	// It stands for a row whose tombstone has been compacted away.
-	if err := set(plugs.Space{Store: disk.Store, Prefix: space.Prefix}, "gone", true); err != nil {
+	if err := set(kv.Space{Store: disk.Store, Prefix: space.Prefix}, "gone", true); err != nil {
 		t.Fatal(err)
 	}
 	if _, records := r.own(disk); records != 0 {

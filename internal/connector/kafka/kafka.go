@@ -108,3 +108,5 @@ func checkTopicName(name string) error {
 	}
 	return nil
 }
+
+var _ connector.Reconfigurable = (*source)(nil)

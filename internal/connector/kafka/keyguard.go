@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
 	"github.com/pluglane/pluglane/plugs"
 )
@@ -103,11 +104,11 @@ func (g *keyGuard) owns(key []byte) bool {
 	}
 }
 
-func (g *keyGuard) stateOf(module string, key []byte) plugs.Space {
+func (g *keyGuard) stateOf(module string, key []byte) kv.Space {
 	return g.space.Rows(layout.State).Within(layout.Cell{Module: module, Key: key}.Append(nil))
 }
 
-func firstCell(states plugs.Space, from []byte) (cell layout.Cell, found bool, err error) {
+func firstCell(states kv.Space, from []byte) (cell layout.Cell, found bool, err error) {
 	row, err := states.First(from)
 	if row != nil && err == nil {
 		cell, err = layout.ReadCell(row)

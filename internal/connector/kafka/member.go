@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/pluglane/pluglane/internal/connector"
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // membership is a session's place in its group. The group's client only hears which partitions are the
@@ -67,7 +67,7 @@ func (s *session) dismissPredecessor() {
 
 func (s *session) assigned(_ context.Context, group *kgo.Client, added map[string][]int32) {
 	id, _ := group.GroupMetadata()
-	var writes plugs.Writes
+	var writes kv.Writes
 	writes.Set(s.memberKey(), []byte(id))
 	if err := s.env.Load().Space.Apply(&writes, true); err != nil {
 		s.end(connector.Fatal(err))

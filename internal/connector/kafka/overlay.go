@@ -6,13 +6,13 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // An overlay is a store as it will be once the writes that wait for a transaction are in it. The store
 // itself gets only what is committed, so it is never ahead of the changelog.
 type overlay struct {
-	under plugs.Store
+	under kv.Store
 	mu    sync.RWMutex
 	rows  map[string]*row
 }
@@ -62,17 +62,17 @@ func (o *overlay) Scan(from, to []byte, visit func(key, value []byte) bool) erro
 }
 
 // flatten appends writes to flat, with a delete for each key in place of a range, as a log has no ranges.
-func (o *overlay) flatten(flat, writes *plugs.Writes) error {
+func (o *overlay) flatten(flat, writes *kv.Writes) error {
 	for write := range writes.All() {
 		switch write.Op {
-		case plugs.OpSet:
+		case kv.OpSet:
 			flat.Set(write.Key, write.Value)
-		case plugs.OpDelete:
+		case kv.OpDelete:
 			flat.Delete(write.Key)
-		case plugs.OpDeleteRange:
-			var gone plugs.Writes
+		case kv.OpDeleteRange:
+			var gone kv.Writes
 			for earlier := range flat.All() {
-				if earlier.Op == plugs.OpSet && within(string(earlier.Key), write.Key, write.Value) {
+				if earlier.Op == kv.OpSet && within(string(earlier.Key), write.Key, write.Value) {
 					gone.Delete(earlier.Key)
 				}
 			}
@@ -86,8 +86,8 @@ func (o *overlay) flatten(flat, writes *plugs.Writes) error {
 }
 
 // hold makes writes readable, and keeps them until they are forgotten.
-func (o *overlay) hold(writes *plugs.Writes) error {
-	var flat plugs.Writes
+func (o *overlay) hold(writes *kv.Writes) error {
+	var flat kv.Writes
 	if err := o.flatten(&flat, writes); err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (o *overlay) hold(writes *plugs.Writes) error {
 		o.rows = map[string]*row{}
 	}
 	for write := range flat.All() {
-		r := &row{deleted: write.Op == plugs.OpDelete}
+		r := &row{deleted: write.Op == kv.OpDelete}
 		if o.rows[string(write.Key)] = r; !r.deleted {
 			r.value = write.Value
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pluglane/pluglane/internal/connector"
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // restore fences the changelog's last writer and brings the cache up to date. It returns the count of
@@ -67,7 +67,7 @@ func (c *cache) usableCheckpoint(end int64) (checkpoint, error) {
 // A restorer turns a changelog's records back into writes.
 type restorer struct {
 	*cache
-	writes plugs.Writes
+	writes kv.Writes
 	key    []byte
 	loose  map[string][]byte // pieces whose row has not come yet
 	// Compaction may take a row's pieces before it takes the row. A later record then replaces that.

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // A shard is a partition with the partition of a changelog that holds its state.
@@ -32,7 +32,7 @@ func (s *session) shardsOf(partition int32) []*shard {
 
 func (s *shard) rekeys() bool { return s.log == s.rekeyLog }
 
-func (s *shard) cacheSpace() plugs.Space {
+func (s *shard) cacheSpace() kv.Space {
 	tag := byte('s')
 	if s.rekeys() {
 		tag = 'k'

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/pluglane/pluglane/internal/connector"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
 	"github.com/pluglane/pluglane/internal/store"
 	"github.com/pluglane/pluglane/plugs"
@@ -28,7 +29,7 @@ type tenure struct {
 }
 
 func (t *tenure) space() layout.Route {
-	return layout.Route{Space: plugs.Space{Store: t.store, Prefix: t.store.cache.rows.Prefix}}
+	return layout.Route{Space: kv.Space{Store: t.store, Prefix: t.store.cache.rows.Prefix}}
 }
 
 // describe returns the shard as the engine runs it.
@@ -86,7 +87,7 @@ func (t *tenure) checkPast(ctx context.Context) error {
 		return connector.Fatal(err)
 	}
 	if !found {
-		var writes plugs.Writes
+		var writes kv.Writes
 		stored, err = json.Marshal(is)
 		writes.Set(key, stored)
 		return errors.Join(err, t.store.hold(&writes))

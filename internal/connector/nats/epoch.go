@@ -3,7 +3,7 @@ package nats
 import (
 	"encoding/binary"
 
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 // An epoch is a span of a stream's life in which a sequence number means one message. The engine skips the
@@ -30,11 +30,11 @@ func (e *epoch) record() []byte {
 	return record
 }
 
-func (e *epoch) load(store plugs.Store, key []byte) error {
+func (e *epoch) load(store kv.Store, key []byte) error {
 	record, found, err := store.Get(key)
 	if found {
 		if _, err := binary.Decode(record, binary.BigEndian, e); err != nil {
-			return plugs.ErrBadRecord
+			return kv.ErrBadRecord
 		}
 	}
 	return err

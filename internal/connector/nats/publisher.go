@@ -13,6 +13,7 @@ import (
 
 	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/internal/connector/broker"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -125,7 +126,7 @@ func (p *streamPublisher) idOf(subject string, message *plugs.Message) string {
 	p.scratch = append(append(append(append(p.scratch[:0], p.sender...), 0), subject...), 0)
 	for label := range message.Labels() {
 		if label.Kind != plugs.KindAttribute {
-			p.scratch = plugs.AppendSized(plugs.AppendSized(append(p.scratch, byte(label.Kind)), label.Name), label.Value)
+			p.scratch = kv.AppendSized(kv.AppendSized(append(p.scratch, byte(label.Kind)), label.Name), label.Value)
 		}
 	}
 	var sum [8]byte

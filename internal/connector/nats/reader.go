@@ -10,6 +10,7 @@ import (
 
 	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/internal/connector/broker"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -156,7 +157,7 @@ type receipt struct {
 }
 
 // Record leaves a failure its dead letter even if there is a requester, who may have gone long ago.
-func (t *receipt) Record(_ int, _ *connector.Result, writes *plugs.Writes) bool {
+func (t *receipt) Record(_ int, _ *connector.Result, writes *kv.Writes) bool {
 	if r := t.reader; t.number > r.recorded {
 		r.recorded = t.number
 		writes.Set(r.epochKey, t.deliveries[len(t.deliveries)-1].epoch.record())

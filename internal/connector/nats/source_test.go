@@ -8,8 +8,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/pluglane/pluglane/hostabi/sdk/sdktest"
 	"github.com/pluglane/pluglane/internal/connector/connectortest"
+	"github.com/pluglane/pluglane/internal/sdktest"
 	"github.com/pluglane/pluglane/internal/testenv"
 )
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/internal/connector/broker"
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -117,7 +118,7 @@ type requests struct {
 	requesters []requester
 }
 
-func (r *requests) Record(input int, _ *connector.Result, _ *plugs.Writes) bool {
+func (r *requests) Record(input int, _ *connector.Result, _ *kv.Writes) bool {
 	return r.requesters[input].subject != ""
 }
 

@@ -88,10 +88,7 @@ func Run(t testing.TB, dir, program string, arguments ...string) string {
 // Load compiles a module for the length of the test. cacheDir may be empty.
 func Load(t testing.TB, cacheDir string, options runtime.Options) *runtime.Module {
 	t.Helper()
-	host, err := runtime.New(runtime.Host{CacheDir: cacheDir})
-	if err != nil {
-		t.Fatal(err)
-	}
+	host := runtime.New(runtime.Host{CacheDir: cacheDir})
 	t.Cleanup(func() { host.Close() })
 	module, err := host.Load(t.Context(), "plug", options)
 	if err != nil {

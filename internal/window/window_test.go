@@ -7,9 +7,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/store"
+	"github.com/pluglane/pluglane/internal/window"
 	"github.com/pluglane/pluglane/plugs"
-	"github.com/pluglane/pluglane/plugs/builtin/window"
 )
 
 func TestAWindowAgreesWithAMapThroughSpillsSweepsAndRestarts(t *testing.T) {
@@ -23,7 +24,7 @@ func TestAWindowAgreesWithAMapThroughSpillsSweepsAndRestarts(t *testing.T) {
 		memory, err := store.OpenMemory()
 		check(err)
 		defer memory.Close()
-		space := plugs.Space{Store: memory, Prefix: []byte("w")}
+		space := kv.Space{Store: memory, Prefix: []byte("w")}
 		random, expires := rand.New(rand.NewPCG(1, 2)), map[int]time.Time{}
 		var w *window.Window
 		var ttl time.Duration
@@ -47,7 +48,7 @@ func TestAWindowAgreesWithAMapThroughSpillsSweepsAndRestarts(t *testing.T) {
 					entries, expires[id] = w.Mark(entries, claim, time.Now(), ttl, time.Second), time.Now().Add(ttl)
 				}
 			}
-			var writes plugs.Writes
+			var writes kv.Writes
 			w.Record(&writes, entries)
 			check(space.Apply(&writes, true))
 			check(w.Spill(60 * plugs.KiB))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jellydator/ttlcache/v3"
 
+	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -32,7 +33,7 @@ func sliceEnd(name [16]byte) int64 { return int64(binary.BigEndian.Uint64(name[:
 
 // Open returns the window that is kept in space. It reads the filters of spilled marks and the log of the
 // others, so its time follows the size of the cache and hardly that of the window.
-func Open(space plugs.Space, now time.Time, simulated bool) (*Window, error) {
+func Open(space kv.Space, now time.Time, simulated bool) (*Window, error) {
 	w := &Window{
 		space: space, simulated: simulated,
 		cache: ttlcache.New(ttlcache.WithDisableTouchOnHit[*slice, struct{}]()),
@@ -43,7 +44,7 @@ func Open(space plugs.Space, now time.Time, simulated bool) (*Window, error) {
 			return w, err
 		}
 		if len(name) <= 16 {
-			return nil, plugs.ErrBadRecord
+			return nil, kv.ErrBadRecord
 		}
 		if err := w.load(w.addSlice([16]byte(name), now), now); err != nil {
 			return nil, err
@@ -53,7 +54,7 @@ func Open(space plugs.Space, now time.Time, simulated bool) (*Window, error) {
 }
 
 // Live reports whether the window that is kept in space may have marks that have not expired.
-func Live(space plugs.Space, now time.Time) (bool, error) {
+func Live(space kv.Space, now time.Time) (bool, error) {
 	first := sliceName(now.UnixNano()+1, 0)
 	name, err := space.First(space.Key(first[:]))
 	return name != nil, err
@@ -66,7 +67,7 @@ func (w *Window) load(s *slice, now time.Time) error {
 	}
 	err := w.rows(s, filterRow).Each(func(shard, filter []byte) error {
 		if len(shard) != 1 || len(filter) == 0 || len(filter)%8 != 0 {
-			return plugs.ErrBadRecord
+			return kv.ErrBadRecord
 		}
 		w.shards[shard[0]].table(s).filter = bytes.Clone(filter)
 		s.spilled = int(shard[0]) + 1
@@ -77,7 +78,7 @@ func (w *Window) load(s *slice, now time.Time) error {
 	}
 	return w.rows(s, logRow).Each(func(serial, marks []byte) error {
 		if len(serial) != 8 || len(marks)%markSize != 0 {
-			return plugs.ErrBadRecord
+			return kv.ErrBadRecord
 		}
 		w.sawSerial(serial)
 		for data := range slices.Chunk(marks, markSize) {
@@ -93,10 +94,10 @@ func (w *Window) sawSerial(serial []byte) {
 	w.serial.Store(max(w.serial.Load(), binary.BigEndian.Uint64(serial)))
 }
 
-func (w *Window) rows(s *slice, row byte) plugs.Space { return w.space.Within(s.name[:], []byte{row}) }
+func (w *Window) rows(s *slice, row byte) kv.Space { return w.space.Within(s.name[:], []byte{row}) }
 
 // Record logs the entries that Mark gave.
-func (w *Window) Record(writes *plugs.Writes, entries []byte) {
+func (w *Window) Record(writes *kv.Writes, entries []byte) {
 	const mostPerRow = 8192
 	marks := make([]byte, 0, min(len(entries)/entrySize, mostPerRow)*markSize)
 	for len(entries) > 0 {
@@ -144,7 +145,7 @@ func (w *Window) spillShard(from *slice) error {
 	for m := range closed.marks {
 		packs[m.id.page()] = m.append(packs[m.id.page()])
 	}
-	var writes plugs.Writes
+	var writes kv.Writes
 	for page, pack := range packs {
 		if pack != nil {
 			writes.Set(w.rows(from, pageRow).Key([]byte{number, byte(page)}), pack)
@@ -178,11 +179,11 @@ func (w *Window) readSpilled(from *slice, id ID) (expires int64, err error) {
 }
 
 // erase looks before it writes, so that a filter run that never spilled needs no store.
-func (w *Window) erase(space plugs.Space) error {
+func (w *Window) erase(space kv.Space) error {
 	if first, err := space.First(space.Prefix); first == nil {
 		return err
 	}
-	var writes plugs.Writes
+	var writes kv.Writes
 	writes.DeleteRange(space.Prefix, space.End())
 	return space.Apply(&writes, false)
 }

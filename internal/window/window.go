@@ -13,7 +13,7 @@ import (
 
 	"github.com/jellydator/ttlcache/v3"
 
-	"github.com/pluglane/pluglane/plugs"
+	"github.com/pluglane/pluglane/internal/kv"
 )
 
 const shards = 256
@@ -24,7 +24,7 @@ const Forever = 100 * 365 * 24 * time.Hour
 // A Window is the marks of one stage, shared by all its lanes.
 type Window struct {
 	shards [shards]shard
-	space  plugs.Space
+	space  kv.Space
 	// simulated time does not pass for ttlcache, whose clock is the machine's; slices then never leave.
 	simulated bool
 

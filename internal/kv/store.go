@@ -1,8 +1,8 @@
-package plugs
+// Package kv is what all who keep data know of the store: sorted keys, atomic writes, and the parts of records.
+package kv
 
 import (
 	"bytes"
-	"iter"
 	"slices"
 )
 
@@ -62,83 +62,4 @@ func (s Space) Each(visit func(name, value []byte) error) error {
 		return err
 	}
 	return visitErr
-}
-
-// Writes are changes to a store, in order. They copy what they are given.
-type Writes struct {
-	data []byte
-	ends []writeEnds
-}
-
-// A Write is one change. Of a range, Key is the start and Value the end, which is left out.
-type Write struct {
-	Op         WriteOp
-	Key, Value []byte
-}
-
-// A WriteOp is a kind of Write.
-type WriteOp uint8
-
-// The kinds of Write.
-const (
-	OpSet WriteOp = iota
-	OpDelete
-	OpDeleteRange
-)
-
-type writeEnds struct {
-	op         WriteOp
-	key, value int
-}
-
-// Set stores the parts, joined, under key.
-func (w *Writes) Set(key []byte, parts ...[]byte) { w.add(OpSet, key, parts...) }
-
-// Delete removes key.
-func (w *Writes) Delete(key []byte) { w.add(OpDelete, key) }
-
-// DeleteRange removes the keys from from up to, but without, to.
-func (w *Writes) DeleteRange(from, to []byte) { w.add(OpDeleteRange, from, to) }
-
-// Add appends the writes of another.
-func (w *Writes) Add(other *Writes) {
-	for write := range other.All() {
-		w.add(write.Op, write.Key, write.Value)
-	}
-}
-
-// Len is the count of writes.
-func (w *Writes) Len() int { return len(w.ends) }
-
-// Size is the count of bytes in their keys and values.
-func (w *Writes) Size() int { return len(w.data) }
-
-// Reset forgets the writes. It keeps their memory unless that is unusually large.
-func (w *Writes) Reset() {
-	if cap(w.data) > int(16*MiB) {
-		*w = Writes{}
-	}
-	w.data, w.ends = w.data[:0], w.ends[:0]
-}
-
-// All yields the writes in order.
-func (w *Writes) All() iter.Seq[Write] {
-	return func(yield func(Write) bool) {
-		start := 0
-		for _, end := range w.ends {
-			if !yield(Write{end.op, w.data[start:end.key], w.data[end.key:end.value]}) {
-				return
-			}
-			start = end.value
-		}
-	}
-}
-
-func (w *Writes) add(op WriteOp, key []byte, parts ...[]byte) {
-	w.data = append(w.data, key...)
-	keyEnd := len(w.data)
-	for _, part := range parts {
-		w.data = append(w.data, part...)
-	}
-	w.ends = append(w.ends, writeEnds{op, keyEnd, len(w.data)})
 }
