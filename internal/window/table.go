@@ -6,11 +6,11 @@ import "github.com/pluglane/pluglane/internal/bloom"
 // move. A new id, which most are, touches only their index, which is small enough for the processor's cache.
 // Once spilled, only a bloom filter of the table stays.
 type table struct {
+	count uint32
 	// index is open-addressed, and its length is a power of two. An entry's bits below that length are 1 + the
 	// place of a mark, and the others are of its tag.
 	index  []uint32
 	chunks []*[chunkMarks]mark
-	count  uint32
 	slice  *slice
 	filter bloom.Filter
 }

@@ -38,7 +38,7 @@ type Window struct {
 	spilling *slice
 }
 
-// A shard's lock and what changes of its newest table are side by side, as lanes on different cores take turns at both.
+// A shard's lock and its newest table's count share a cache line, as lanes on different cores take turns at both.
 type shard struct {
 	mu     sync.Mutex
 	claims *Claim
