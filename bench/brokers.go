@@ -32,13 +32,15 @@ type queuePair interface {
 
 func brokerRows() []rig.Row {
 	return []rig.Row{
-		brokerRow("nats", "PLUGLANE_TEST_NATS", 200_000, false, openStreams),
-		brokerRow("rabbitmq", "PLUGLANE_TEST_AMQP", 100_000, true, openQueues),
+		brokerRow("nats", "PLUGLANE_TEST_NATS", 200_000, usual.Keys, false, openStreams),
+		brokerRow("nats/one-key", "PLUGLANE_TEST_NATS", 200_000, 1, false, openStreams),
+		brokerRow("rabbitmq", "PLUGLANE_TEST_AMQP", 100_000, usual.Keys, true, openQueues),
+		brokerRow("rabbitmq/one-key", "PLUGLANE_TEST_AMQP", 20_000, 1, true, openQueues),
 	}
 }
 
 // brokerRow's target is twice Bento's rate or, where the broker is the limit, half of Bento's CPU.
-func brokerRow(name, variable string, count int, isLimit bool, open func(url, name string) (queuePair, error)) rig.Row {
+func brokerRow(name, variable string, count, keys int, isLimit bool, open func(url, name string) (queuePair, error)) rig.Row {
 	return rig.Row{Name: name, Setup: func(r *rig.Rig) ([]rig.Contender, error) {
 		if os.Getenv(variable) == "" {
 			return nil, rig.Skip("needs $" + variable)
@@ -48,7 +50,7 @@ func brokerRow(name, variable string, count int, isLimit bool, open func(url, na
 			return nil, err
 		}
 		r.Cleanup(pair.close)
-		job := brokerJob{r, pair, rig.Events{Count: r.Count(count), Keys: usual.Keys, Size: usual.Size}}
+		job := brokerJob{r, pair, rig.Events{Count: r.Count(count), Keys: keys, Size: usual.Size}}
 		var ours rig.Result
 		bento := rig.Contender{Name: "Bento", Run: job.bento, Target: 2}
 		if isLimit {
@@ -100,11 +102,7 @@ func (j brokerJob) bento() (rig.Result, error) {
 	if err := cmp.Or(err, writeErr); err != nil {
 		return rig.Result{}, err
 	}
-	result, err := j.measure(command)
-	if errors.Is(err, rig.ErrOrder) {
-		result.Note, err = "keys out of order", nil
-	}
-	return result, err
+	return allowDisorder(j.measure(command))
 }
 
 // measure times a command from its start until the output is complete.

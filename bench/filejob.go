@@ -112,12 +112,19 @@ func (in input) bento(p peer, pipe bool) rig.Contender {
 		if err != nil {
 			return rig.Result{}, err
 		}
-		result, err := in.measure(command, want, pipe)
-		if p.reorders && errors.Is(err, rig.ErrOrder) {
-			result.Note, err = "keys out of order", nil
+		if p.reorders {
+			return allowDisorder(in.measure(command, want, pipe))
 		}
-		return result, err
+		return in.measure(command, want, pipe)
 	}}
+}
+
+// allowDisorder is for a peer that does not promise a key's order.
+func allowDisorder(result rig.Result, err error) (rig.Result, error) {
+	if errors.Is(err, rig.ErrOrder) {
+		result.Note, err = "keys out of order", nil
+	}
+	return result, err
 }
 
 // writeBentoSettings adapts a settings file, which is JSON, to the row.

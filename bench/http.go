@@ -20,6 +20,7 @@ func httpRows() []rig.Row {
 		{Name: "http-single", Setup: httpSingle},
 		{Name: "http-durable", Setup: httpDurable},
 		{Name: "http-fetch", Setup: httpFetch},
+		{Name: "http-sink", Setup: httpSink},
 	}
 }
 
