@@ -54,8 +54,10 @@ func runCommand() *cobra.Command {
 
 func (r *runner) run(command *cobra.Command, path string) (err error) {
 	ctx, restoreSignals := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
-	defer restoreSignals()
-	context.AfterFunc(ctx, restoreSignals) // a second signal ends the process at once
+	// A second signal ends the process at once, unless it only echoes the first: timeout(1) signals both its
+	// child and their group.
+	const echo = 250 * time.Millisecond
+	context.AfterFunc(ctx, func() { time.AfterFunc(echo, restoreSignals) })
 	signal.Ignore(syscall.SIGPIPE)
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)

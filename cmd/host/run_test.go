@@ -136,6 +136,8 @@ func TestAStopDoesNotWaitForAGuestsTimeLimit(t *testing.T) {
 	p := startPiped(t, "host.stop_timeout = '50ms'\nmodule.m.timeout = '1h'\n"+pipedFile(probeModule, "from = 'stdin'\nretry.attempts = 1"))
 	p.exchange("{}\n"+`{"do":"spin"}`, `{"count":1}`)
 	p.check(p.Process.Signal(syscall.SIGTERM))
+	time.Sleep(5 * time.Millisecond)
+	p.check(p.Process.Signal(syscall.SIGTERM)) // as timeout(1) repeats it
 	if _, stderr := p.end(0); summed(stderr, "left") != 1 {
 		t.Errorf("%s", stderr)
 	}

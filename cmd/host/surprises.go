@@ -20,9 +20,7 @@ func (r *runner) warnOfSurprises(statuses []engine.RouteStatus, signalled bool, 
 			switch options := stage.Builtin.(type) {
 			case builtin.Seeker:
 				for _, selector := range options.NeverFound() {
-					if s.Counts.Read > 0 {
-						logger.Warn("no message had this part; is it misspelt?", "select", selector.String())
-					}
+					logger.Warn("no message had this part; is it misspelt?", "select", selector.String())
 				}
 			case *builtin.Dedup:
 				if !file.Timeless() && options.TTL == 0 && took > file.Dedup.TTL {

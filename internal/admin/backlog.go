@@ -22,7 +22,8 @@ type backlog struct {
 
 type stuckKey struct {
 	Key      string  `json:"key,omitzero"`
-	Lane     int     `json:"lane"`
+	Lane     *int    `json:"lane,omitzero"`
+	Sink     string  `json:"sink,omitzero"` // in place of a lane, if it is the key's output that is stuck
 	Messages int     `json:"messages"`
 	Failures int     `json:"failed_attempts"`
 	Age      float64 `json:"oldest_seconds"`
@@ -34,8 +35,10 @@ type stuckKey struct {
 func surveyRoute(host *engine.Host, route string, now time.Time) *backlog {
 	const shown = 10
 	b, old := new(backlog), now.Add(-stuckAfter)
-	host.Backlogs(route, func(key exchange.Backlog) {
-		*at(&b.waiting, key.Lane) += key.Items
+	host.Backlogs(route, func(key exchange.Backlog, sink string) {
+		if sink == "" {
+			*at(&b.waiting, key.Lane) += key.Items
+		}
 		if b.oldest.IsZero() || key.Oldest.Before(b.oldest) {
 			b.oldest = key.Oldest
 		}
@@ -45,17 +48,22 @@ func surveyRoute(host *engine.Host, route string, now time.Time) *backlog {
 		if key.Failures == 0 && key.Oldest.After(old) {
 			return
 		}
-		b.stuckKeys++
-		*at(&b.stuckIn, key.Lane)++
+		if b.stuckKeys++; sink == "" {
+			*at(&b.stuckIn, key.Lane)++
+		}
 		place := len(b.stuck)
 		for place > 0 && key.Oldest.Before(b.stuck[place-1].since) {
 			place--
 		}
 		if place < shown {
-			b.stuck = slices.Insert(b.stuck[:min(len(b.stuck), shown-1)], place, stuckKey{
-				Key: excerpt(key.Key, shownKeyBytes), Lane: key.Lane, Messages: key.Items, Failures: key.Failures,
+			stuck := stuckKey{
+				Key: excerpt(key.Key, shownKeyBytes), Sink: sink, Messages: key.Items, Failures: key.Failures,
 				since: key.Oldest, due: key.Due,
-			})
+			}
+			if sink == "" {
+				stuck.Lane = new(key.Lane)
+			}
+			b.stuck = slices.Insert(b.stuck[:min(len(b.stuck), shown-1)], place, stuck)
 		}
 	})
 	return b

@@ -33,6 +33,7 @@ type Output struct {
 	Key     []byte // the route's key; empty if it has none
 	Message plugs.Message
 	Done    bool
+	Retries int   // for its dead letter; the engine sets it
 	Refusal error // with Done: the receiver will never take it, so it becomes a dead letter
 }
 

@@ -122,6 +122,8 @@ type Input struct {
 	Fault error
 	// Truncated goes with a Fault, and says that the message holds only the start of its body.
 	Truncated bool
+	// Mended says that the body is an operator's, which verify_hmac lets pass.
+	Mended bool
 	// Key, if not nil, says that the message has been through prepare, key and id already.
 	Key []byte
 }

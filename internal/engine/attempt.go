@@ -93,6 +93,9 @@ func (a *attempt) run(j *job, number int, arena *plugs.Arena) (plugs.Verdict, er
 	a.meter.begin(a)
 	for i := first; i < len(a.stages) && len(a.messages) > 0; i++ {
 		a.stage, a.stageName = &a.stages[i], a.stages[i].Name
+		if j.arrived.Mended && a.stage.Verifies() {
+			continue
+		}
 		if verdict, err := a.runStage(i); verdict != plugs.Pass {
 			return verdict, err
 		}

@@ -15,9 +15,7 @@ import (
 // AwaitOutput waits until the sinks have all the output that is committed by now, or ctx ends.
 func (f *feed) AwaitOutput(ctx context.Context) error {
 	r := f.route
-	r.mu.Lock()
-	outlets := maps.Clone(r.outlets)
-	r.mu.Unlock()
+	outlets := r.allOutlets()
 	letters := outlets[config.SinkDeadLetter]
 	delete(outlets, config.SinkDeadLetter)
 	if err := r.awaitOutlets(ctx, slices.Collect(maps.Values(outlets))...); err != nil || letters == nil {

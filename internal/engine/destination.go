@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/pluglane/pluglane/internal/config"
@@ -77,4 +78,10 @@ func (r *route) outlet(name string) *outlet {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.outlets[name]
+}
+
+func (r *route) allOutlets() map[string]*outlet {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.outlets)
 }

@@ -48,12 +48,13 @@ func (o *outlet) fanOut(ctx context.Context, sink connector.ConcurrentSink) (err
 	}
 	// Far more lanes than calls, so that a slow call seldom holds up another key.
 	lanes := exchange.NewLanes(512+calls, exchange.LanesConfig[*send]{NewWorker: func(int) exchange.Worker[*send] { return f }})
+	o.lanes.Store(lanes)
 	for err = o.load(); err == nil && len(o.parcels) > 0; err = o.load() {
 		var items []exchange.Item[*send]
 		if items, err = f.split(unordered || o.route.program.Load().Unordered); err != nil {
 			break
 		}
-		lanes.Submit(time.Time{}, items...)
+		lanes.Submit(time.Now(), items...)
 	}
 	if err != nil || o.isLeaving() {
 		stopWaiting()
@@ -89,9 +90,9 @@ func (f *fanOut) split(unordered bool) (items []exchange.Item[*send], err error)
 }
 
 // Run makes one try at an output.
-func (f *fanOut) Run(s *send, _ int) exchange.Next {
+func (f *fanOut) Run(s *send, attempt int) exchange.Next {
 	if s.waits != nil && f.failures.Tokens() < 1 {
-		return exchange.Next{Again: true, After: s.waits.NextBackOff()}
+		return exchange.Next{Again: true, Uncounted: true, After: s.waits.NextBackOff()}
 	}
 	if err := f.offer(s); err != nil {
 		return exchange.Next{Again: true, After: f.setBack(s, err)}
@@ -99,6 +100,7 @@ func (f *fanOut) Run(s *send, _ int) exchange.Next {
 	if s.waits != nil && f.failingKeys.Add(-1) == 0 {
 		f.route.recovered(&f.trouble, f.target.settings.String())
 	}
+	s.output[0].Retries = attempt - 1
 	var writes kv.Writes
 	f.unstore(&writes, s.parcel)
 	if err := f.write(&writes, s.output); err != nil {

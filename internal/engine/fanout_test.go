@@ -2,11 +2,13 @@ package engine_test
 
 import (
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/pluglane/pluglane/exchange"
 	"github.com/pluglane/pluglane/internal/connector"
 )
 
@@ -32,6 +34,13 @@ func TestAKeyThatItsSinkFailsWaitsAlone(t *testing.T) {
 		time.Sleep(time.Minute)
 		if status := r.host.Status()[0]; len(r.bodies("out")) != 2700 || status.Undelivered.Count != 300 || status.Troubles["to"] == "" {
 			t.Fatalf("%d outputs; %+v", len(r.bodies("out")), status)
+		}
+		var stuck []string
+		r.host.Backlogs("main", func(key exchange.Backlog, sink string) {
+			stuck = append(stuck, fmt.Sprintf("%s %s %d", sink, key.Key, key.Items))
+		})
+		if !slices.Equal(stuck, []string{"to 0 300"}) {
+			t.Errorf("the backlogs are %q", stuck)
 		}
 		mended.Store(true)
 		r.finish()

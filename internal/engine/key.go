@@ -38,7 +38,7 @@ func (p *program) keyOf(message *plugs.Message) ([]byte, error) {
 		case err != nil:
 			return nil, err
 		case len(part) == 0 && p.DefaultKey != "":
-			return p.defaultKey, nil
+			return p.defaultKey(), nil
 		case len(part) == 0:
 			return nil, noKey(message, selector)
 		case len(key)+len(part) > int(p.limits.KeySize):

@@ -38,7 +38,7 @@ var errStopped = errors.New("the host stopped first")
 func (g *group) letterOf(j *job, failure *connector.Failure) *layout.Letter {
 	letter := g.newLetter(j.key, &j.arrived.Message, failure.Stage, failure.Err)
 	letter.Attempts, letter.Line = failure.Attempts, j.arrived.Line
-	letter.Prepared, letter.Truncated = j.arrived.Key != nil, j.arrived.Truncated
+	letter.Prepared, letter.Truncated, letter.Mended = j.arrived.Key != nil, j.arrived.Truncated, j.arrived.Mended
 	if letter.Line > 0 {
 		letter.File = j.origin.name
 	} else {
@@ -74,7 +74,10 @@ func (g *group) bury(letter *layout.Letter) {
 			if letter.Key != nil {
 				key = []byte(*letter.Key)
 			}
-			g.output(to, key, &message)
+			// A filter run's stderr stays quiet if its letters have a sink.
+			if g.output(to, key, &message); g.route.durable {
+				g.logLetter(letter)
+			}
 			return
 		}
 	}
@@ -87,13 +90,17 @@ func (g *group) keep(letter *layout.Letter) {
 		return
 	}
 	g.writes.Set(g.route.space.Rows(layout.Dead).Key([]byte(letter.ID)), letter.Record())
+	g.logLetter(letter)
+}
+
+func (g *group) logLetter(letter *layout.Letter) {
 	g.route.logger.Warn("dead letter", "id", letter.ID, "stage", letter.Stage, "attempts", letter.Attempts, "error", letter.Error)
 }
 
 // refused makes the dead letter for committed output that a sink will never take.
 func (g *group) refused(sink string, output *connector.Output) {
 	letter := g.newLetter(append([]byte{}, output.Key...), &output.Message, layout.StageSink, output.Refusal)
-	letter.Sink, letter.Attempts = sink, 1
+	letter.Sink, letter.Attempts = sink, 1+output.Retries
 	g.route.counts.refused.Add(1)
 	if observer := g.route.host.options.Observer; observer != nil {
 		observer.Failed(letter)

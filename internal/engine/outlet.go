@@ -7,7 +7,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"sync"
+	"sync/atomic"
 
+	"github.com/pluglane/pluglane/exchange"
 	"github.com/pluglane/pluglane/internal/kv"
 	"github.com/pluglane/pluglane/internal/layout"
 )
@@ -33,6 +35,7 @@ type outlet struct {
 	leaving bool // or after the present delivery
 
 	delivery
+	lanes  atomic.Pointer[exchange.Lanes[*send]] // of a fanOut
 	target *destination
 	cancel context.CancelFunc
 	ended  chan struct{}

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/pluglane/pluglane/internal/config"
@@ -22,7 +23,7 @@ type program struct {
 	plan       *Plan
 	file       *config.File
 	limits     *plugs.Limits
-	defaultKey []byte
+	defaultKey func() []byte                                  // says so the first time, as the selector may be misspelt
 	replies    bool                                           // the source takes what has no sink
 	checkKey   func(key []byte, message *plugs.Message) error // of a shard
 
@@ -64,7 +65,11 @@ func (r *route) newProgram(plan *Plan, routes map[string]*route) (p *program, er
 		windows: map[string]*window.Window{}, stateTTLs: map[string]time.Duration{},
 		sinks: map[string]*destination{}, destinations: map[string]*destination{},
 	}
-	if p.defaultKey = []byte(p.DefaultKey); r.shard != nil {
+	p.defaultKey = sync.OnceValue(func() []byte {
+		r.logger.Info("a message has no key, so it has the default_key, as will others with none", "key", fmt.Sprint(p.Key))
+		return []byte(p.DefaultKey)
+	})
+	if r.shard != nil {
 		p.checkKey = r.shard.Check
 	}
 	if p.preparation, err = r.newStages(p, running, p.Preparation); err != nil {

@@ -89,12 +89,12 @@ func (p *replayer) replay(ctx context.Context, f *feed, letter *layout.Letter, r
 	batch := f.NewBatch()
 	batch.Origin, batch.Receipt = letter.File+letter.Source, receipt
 	input := batch.Add()
-	input.Message, input.Line, input.Truncated = letter.Message, letter.Line, letter.Truncated
+	input.Message, input.Line, input.Truncated, input.Mended = letter.Message, letter.Line, letter.Truncated, letter.Mended
 	if letter.Prepared {
 		input.Key = key
 	}
 	// Neither its format nor its size would be checked again on this way in.
-	if letter.Stage == layout.StageSource {
+	if letter.Stage == layout.StageSource && !letter.Mended {
 		input.Fault = errors.New(letter.Error)
 	}
 	return f.Submit(ctx, batch)

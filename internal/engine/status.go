@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"maps"
 	"slices"
 	"sync/atomic"
 
@@ -66,7 +65,7 @@ func (r *route) addStatus(s *RouteStatus) {
 	s.Queued, s.Parked = s.Queued.Plus(r.queued.Load()), s.Parked.Plus(r.parked.Load())
 	s.Undelivered = s.Undelivered.Plus(r.undelivered.Load())
 	r.mu.Lock()
-	f, outlets := r.feedLocked(), maps.Clone(r.outlets)
+	f := r.feedLocked()
 	r.mu.Unlock()
 	if r.shard != nil {
 		s.Shards = append(s.Shards, r.shard.Name)
@@ -78,18 +77,30 @@ func (r *route) addStatus(s *RouteStatus) {
 			s.Troubles["from"] = *trouble
 		}
 	}
-	for name, o := range outlets {
+	for name, o := range r.allOutlets() {
 		if trouble := o.trouble.Load(); trouble != nil {
 			s.Troubles[name] = *trouble
 		}
 	}
 }
 
-// Backlogs visits each key of a route that has unfinished messages. The visit must be quick.
-func (h *Host) Backlogs(route string, visit func(exchange.Backlog)) {
-	if r := h.current.Load().routes[route]; r != nil {
-		for _, each := range r.copies() {
-			each.lanes.Inspect(visit)
+// Backlogs visits each key of a route that has unfinished messages; and, with its sink's name, each whose
+// output waits alone for a retry. The visit must be quick.
+func (h *Host) Backlogs(route string, visit func(key exchange.Backlog, sink string)) {
+	r := h.current.Load().routes[route]
+	if r == nil {
+		return
+	}
+	for _, each := range r.copies() {
+		each.lanes.Inspect(func(key exchange.Backlog) { visit(key, "") })
+		for name, o := range each.allOutlets() {
+			if lanes := o.lanes.Load(); lanes != nil {
+				lanes.Inspect(func(key exchange.Backlog) {
+					if key.Failures > 0 {
+						visit(key, name)
+					}
+				})
+			}
 		}
 	}
 }

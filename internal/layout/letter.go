@@ -40,6 +40,8 @@ type Letter struct {
 	Prepared bool `json:"prepared,omitzero"`
 	// Truncated says that the message was too large to hold, and only its start is here.
 	Truncated bool `json:"truncated,omitzero"`
+	// Mended says that an operator gave the message another body, so that no signature is asked of it.
+	Mended bool `json:"mended,omitzero"`
 
 	Message plugs.Message `json:"-"`
 }

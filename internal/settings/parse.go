@@ -38,6 +38,8 @@ func Parse(file string, text []byte) (map[string]any, *Binder, error) {
 		binder.Addf("", "the file is larger than the limit of %d MiB for TOML", maxFileSize>>20)
 	case bytes.IndexByte(text[:min(len(text), 8)], 0) >= 0:
 		binder.Addf("", "the file is UTF-16 or not text; save it as UTF-8")
+	case bytes.Contains(text, []byte{'\r'}) && !bytes.Contains(text, []byte{'\n'}):
+		binder.Addf("", "its lines end in CR alone; save it with LF or CRLF")
 	case nesting(text) > maxNesting:
 		binder.Addf("", "brackets are nested deeper than the limit of %d", maxNesting)
 	default:

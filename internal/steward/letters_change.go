@@ -86,16 +86,13 @@ const unreadable = "a message that could not be read can only fail again; replay
 
 func (c *call) whyNotReplay(l storedLetter) string {
 	switch {
-	case l.Stage == layout.StageSource && !c.Body.Given:
+	case l.Stage == layout.StageSource && !l.Mended && !c.Body.Given:
 		return unreadable
 	case c.file().Routes[l.Route] == nil:
 		return fmt.Sprintf("the file no longer has the route %s", l.Route)
 	}
 	return ""
 }
-
-// stageMended is that of an unreadable message that was given a new body, and so can be replayed.
-const stageMended = "mended"
 
 // replaceBody gives a letter the request's body, if that passes the checks that a replay does not make again.
 func (c *call) replaceBody(l *storedLetter) error {
@@ -110,9 +107,10 @@ func (c *call) replaceBody(l *storedLetter) error {
 		return file.Limits.TooLarge(len(body))
 	}
 	l.Message.SetBody(body)
+	l.Mended = true
 	var err error
 	if l.Stage == layout.StageSource {
-		if l.Stage, l.Truncated = stageMended, false; route.From != nil {
+		if l.Truncated = false; route.From != nil {
 			if source, ok := route.From.Settings.(connector.Interpreter); ok {
 				err = source.Interpret(&l.Message)
 			}

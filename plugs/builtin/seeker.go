@@ -8,21 +8,25 @@ import (
 
 // A Seeker is Options that pass over a message which lacks what they select, so a typo makes no error.
 type Seeker interface {
-	// NeverFound returns the selectors that no message has had so far.
+	// NeverFound returns the selectors that have been tried, and that no message has had.
 	NeverFound() []plugs.Selector
 }
 
-// A sighting notes that some lane has found a part. It is written once, so that lanes can share it.
-type sighting struct{ seen atomic.Bool }
+// A sighting notes whether any lane has found a part, or missed it. Each is written once, so lanes can share it.
+type sighting struct{ found, missed atomic.Bool }
 
 func (s *sighting) note(found bool) {
-	if found && !s.seen.Load() {
-		s.seen.Store(true)
+	flag := &s.missed
+	if found {
+		flag = &s.found
+	}
+	if !flag.Load() {
+		flag.Store(true)
 	}
 }
 
 func (s *sighting) neverFound(selector plugs.Selector) []plugs.Selector {
-	if s.seen.Load() {
+	if s.found.Load() || !s.missed.Load() {
 		return nil
 	}
 	return []plugs.Selector{selector}

@@ -58,12 +58,7 @@ func (s *set) NewPlug(Env) plugs.Plug {
 	})
 }
 
-func (s *set) NeverFound() []plugs.Selector {
-	if !s.IfPresent {
-		return nil
-	}
-	return s.neverFound(s.To)
-}
+func (s *set) NeverFound() []plugs.Selector { return s.neverFound(s.To) }
 
 // constantText gives a TOML value as a selector would give it.
 func constantText(value any) ([]byte, error) {

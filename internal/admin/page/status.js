@@ -108,7 +108,7 @@ function hotKeys({ hot, keyed }) {
 function stuckKeys({ stuck }) {
   return table(["key", "oldest", "waiting", "failed", "retry in", "lane"], stuck.map(key => [
     data(key.key), duration(key.oldest_seconds), whole(key.messages), `${key.failed_attempts}×`,
-    key.retry_in_seconds ? duration(key.retry_in_seconds) : "–", `${key.lane}`,
+    key.retry_in_seconds ? duration(key.retry_in_seconds) : "–", key.sink ? `sink ${key.sink}` : `${key.lane}`,
   ]));
 }
 

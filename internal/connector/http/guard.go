@@ -31,7 +31,7 @@ func (s *setup) guard(r *http.Request, asksForReply bool) *answer {
 	case r.Host != s.Listen:
 		// A page whose own name has been pointed at loopback could otherwise read replies.
 		if host := usualHost((&url.URL{Host: r.Host}).Hostname()); host != "" && !isLoopback(host) {
-			return refusal(http.StatusForbidden, "the Host header does not name loopback; behind a proxy, set token or allow_unauthenticated = true")
+			return refusal(http.StatusForbidden, "the Host header does not name loopback; behind a proxy, set token, put verify_hmac in prepare, or set allow_unauthenticated = true")
 		}
 	}
 	return nil

@@ -131,6 +131,11 @@ func TestSignedBodiesStayAsSent(t *testing.T) {
 	r.post(body, asJSON).is(422, "no signature")
 }
 
+func TestSignedLinesAreOneMessage(t *testing.T) {
+	const body = "{\"k\":1}\n{\"k\":2}\n"
+	start(t, route("", "prepare = ["+verify+"]")).post(body, asLines, signature("s", body)).is(200, body)
+}
+
 func TestOnlyWhatWasSignedIsKept(t *testing.T) {
 	file := func(from string) string { return route(from, "prepare = ['script', "+verify+"]\n"+scripted) }
 	r := start(t, file(""))

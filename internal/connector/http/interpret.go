@@ -30,7 +30,7 @@ func (s *sourceSettings) Interpret(m *plugs.Message) error {
 			m.SetLabel(label)
 		}
 	}
-	if isLines := s.label(m, header, query); isLines {
+	if isLines := s.label(m, header, query, true); isLines {
 		return decodeLine(m)
 	}
 	return decode(m)
@@ -38,15 +38,16 @@ func (s *sourceSettings) Interpret(m *plugs.Message) error {
 
 const queryPrefix = "query."
 
-// label gives a message the headers and the query of its request, and reports whether the body is NDJSON.
-func (s *Screen) label(m *plugs.Message, header http.Header, query url.Values) (isLines bool) {
+// label gives a message the headers and the query of its request, and reports whether the body is NDJSON
+// that is to be split.
+func (s *Screen) label(m *plugs.Message, header http.Header, query url.Values, splits bool) (isLines bool) {
 	setField := func(field plugs.Kind, value string) {
 		if value != "" {
 			m.SetField(field, copyInto(m, value))
 		}
 	}
 	contentType := header.Get("Content-Type")
-	if isLines = isLinesType(mediaType(contentType)); isLines {
+	if isLines = splits && isLinesType(mediaType(contentType)); isLines {
 		contentType = jsonType
 	}
 	setField(plugs.KindMessageID, header.Get(idempotencyHeader))

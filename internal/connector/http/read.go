@@ -80,7 +80,8 @@ func (q *request) readHead(c *call) *answer {
 	if keys := header[idempotencyHeader]; len(keys) > 1 || len(keys) == 1 && len(keys[0]) > longestIdempotencyKey {
 		return refusal(http.StatusBadRequest, "a request may have one %s, of up to %d bytes", idempotencyHeader, longestIdempotencyKey)
 	}
-	q.isLines = q.setup.label(m, header, query)
+	// A signature is that of the whole body, which is then one message for prepare to split.
+	q.isLines = q.setup.label(m, header, query, !q.setup.Verifies)
 	for i, segment := range q.setup.pattern {
 		if segment.selector != "" {
 			m.SetAttribute(segment.selector, copyInto(m, c.path[i]))
