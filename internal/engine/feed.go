@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 
 	"github.com/pluglane/pluglane/internal/connector"
@@ -43,9 +44,9 @@ func (f *feed) Progress(stream string) (uint64, []byte) {
 
 func (f *feed) Forget(stream string) error { return f.route.streams.forget(stream) }
 
-// start runs the source, once the one that it replaces, if any, has had all its inputs settled. Before
-// that, the new one could deliver again what is still under way.
-func (f *feed) start(replaced *feed) {
+// start runs the source, once those before it have had all their inputs settled. Until then the new one
+// could deliver again what is still under way. There are several if one was replaced while it still waited.
+func (f *feed) start(earlier []*feed) {
 	r := f.route
 	ctx, cancel := context.WithCancel(r.stopping)
 	f.cancel, f.ended = cancel, make(chan struct{})
@@ -54,7 +55,7 @@ func (f *feed) start(replaced *feed) {
 		defer r.host.sourceEnded()
 		defer close(f.ended)
 		<-r.replayer.caughtUp
-		if replaced != nil {
+		for _, replaced := range slices.Backward(earlier) {
 			replaced.cancel()
 			<-replaced.ended
 			if !r.await(ctx, func() bool { return replaced.unsettled.Load() == 0 }) {

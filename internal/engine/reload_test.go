@@ -113,3 +113,25 @@ func TestAThousandReloadsKeepMemoryFlat(t *testing.T) {
 	}
 	r.finish()
 }
+
+func TestASourceWaitsForAllThatReloadsHaveReplaced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		plug, stuck := failing()
+		r := newDurableRig(t, map[string]plugs.Func{"m": plug})
+		file := func(source string) string {
+			text := route(byKey, "handler = 'm'") + durable
+			return strings.Replace(text, "from = { type = 'test' }", "from = { type = 'test', name = '"+source+"' }", 1)
+		}
+		r.start(file("a")).send(`{"k":"stuck"}`)
+		for _, source := range []string{"b", "c"} {
+			synctest.Wait()
+			must(t, r.host.Reload(r.plan(file(source))))
+		}
+		synctest.Wait()
+		stuck.Store(false)
+		r.position = 0
+		r.send(`{"k":"stuck"}`)
+		r.finish()
+		r.want("out", `{"k":"stuck","count":1}`)
+	})
+}

@@ -142,8 +142,9 @@ func (r *route) feedFrom(source connector.Source, settings connector.SourceSetti
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	f.start(r.feedLocked())
-	r.feeds = append(slices.DeleteFunc(r.feeds, func(old *feed) bool { return old.closed.Load() }), f)
+	r.feeds = slices.DeleteFunc(r.feeds, func(old *feed) bool { return old.closed.Load() })
+	f.start(slices.Clone(r.feeds))
+	r.feeds = append(r.feeds, f)
 }
 
 func (r *route) feedLocked() *feed {
