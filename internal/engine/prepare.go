@@ -31,14 +31,14 @@ func (pr *preparer) prepare(ctx context.Context, p *program, j *job, ended []end
 		pr.submit()
 		r.ledger.end(ended...)
 		ended = nil
-		r.waitForRoom(ctx)
+		pr.standAside(func() { r.waitForRoom(ctx) })
 	}
-	a.use(p, p.preparation)
 	arena := &a.scratch
 	if j.batch.preparedBytes < mostPreparedBytes {
 		arena = &j.batch.source.Arena
 	}
 	for number := 1; ; number++ {
+		a.use(p, p.preparation)
 		verdict, err := a.run(j, number, arena)
 		if verdict == plugs.Pass {
 			break
@@ -52,7 +52,12 @@ func (pr *preparer) prepare(ctx context.Context, p *program, j *job, ended []end
 			return append(ended, a.failure(verdict, err))
 		}
 		pr.submit()
-		if interrupted || !r.sleep(ctx, a.retryAfter(err)) {
+		slept := false
+		if !interrupted {
+			wait := a.retryAfter(err)
+			pr.standAside(func() { slept = r.sleep(ctx, wait) })
+		}
+		if !slept {
 			j.origin.feed.left.Store(true)
 			return append(ended, ending{job: j, outcome: plugs.Left})
 		}
@@ -70,6 +75,13 @@ func (pr *preparer) prepare(ctx context.Context, p *program, j *job, ended []end
 		return pr.queue(p, j, stage, err, ended)
 	}
 	return pr.pass(p, j, ended)
+}
+
+// standAside lets other feeds use the preparer during a wait. One that waited for the lock could not be stopped.
+func (pr *preparer) standAside(wait func()) {
+	pr.mu.Unlock()
+	defer pr.mu.Lock()
+	wait()
 }
 
 // mostPreparedBytes is how much a batch holds of what prepare makes. Beyond it, jobs are detached.

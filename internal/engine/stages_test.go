@@ -250,3 +250,40 @@ func TestAFailureSaysWhetherTheSignatureHadBeenChecked(t *testing.T) {
 		}
 	}
 }
+
+func TestAStopReachesAFeederWhileAnotherWaitsInPrepare(t *testing.T) {
+	const file = `
+[route.main]
+from = { type = 'test' }
+outgoing = [{ use = 'set', to = 'destination', from = 'body.0.via' }]
+destination.a = { type = 'route', name = 'fed' }
+destination.b = { type = 'route', name = 'fed' }
+[route.fed]
+prepare = ['split', 'm']
+queue.messages = 10
+retry.delay = '1000h'
+to = { type = 'test' }
+`
+	for name, line := range map[string]string{"for room": `[{"via":"b"},{},{},{}]`, "for a retry": `[{"via":"b","fails":1}]`} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := newDurableRig(t, map[string]plugs.Func{"split": split, "m": failsOnRequest})
+				r.sinkFault = func(*connector.Output) error { return errOnPurpose }
+				r.start(file + durable).send(slices.Repeat([]string{line}, 50)...)
+				time.Sleep(time.Second)
+				r.send(`[{"via":"a"}]`)
+				began := time.Now()
+				if r.pause(); time.Since(began) > time.Minute {
+					t.Errorf("the stop took %s", time.Since(began))
+				}
+			})
+		})
+	}
+}
+
+func failsOnRequest(_ plugs.Attempt, m *plugs.Message) (plugs.Verdict, error) {
+	if number(m, "fails") > 0 {
+		return plugs.Retry, errOnPurpose
+	}
+	return plugs.Pass, nil
+}
