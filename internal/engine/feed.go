@@ -16,7 +16,8 @@ type feed struct {
 	redelivers bool
 	immutable  bool
 	trusted    bool // its messages have passed the size limit once, and built-ins may have grown them since
-	// left says that a stop cut a message short in prepare, which none after it may then overtake.
+	// left says that a stop cut a message short in prepare, which none after it may then overtake. A
+	// hand-over has a flag of its own, as a reload can stop it while others go on.
 	left      atomic.Bool
 	unsettled atomic.Int64
 

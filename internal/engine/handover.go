@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/internal/kv"
@@ -13,6 +14,7 @@ import (
 // for a parcel to be finished there, which would let one parked key hold up all the others.
 func (o *outlet) handOver(ctx context.Context) error {
 	source := []byte(o.route.name)
+	var left atomic.Bool
 	for {
 		if err := o.load(); err != nil || len(o.parcels) == 0 {
 			return err
@@ -40,7 +42,7 @@ func (o *outlet) handOver(ctx context.Context) error {
 				receipt.removeIfFinished() // as it is if the outlet's last target took all of it
 				batch.Receipt = receipt
 			}
-			_ = f.Submit(ctx, batch) // it is taken even at a stop, and then ends as left
+			_ = f.submit(ctx, batch, &left) // it is taken even at a stop, and then ends as left
 		}
 		o.finishDelivery()
 		if o.route.durable && ctx.Err() != nil {

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"github.com/pluglane/pluglane/exchange"
 	"github.com/pluglane/pluglane/internal/connector"
@@ -12,6 +13,10 @@ import (
 
 // Submit takes messages as far as the exchange: source → prepare → key, id → exchange.
 func (f *feed) Submit(ctx context.Context, source *connector.Batch) error {
+	return f.submit(ctx, source, &f.left)
+}
+
+func (f *feed) submit(ctx context.Context, source *connector.Batch, left *atomic.Bool) error {
 	r := f.route
 	p := r.program.Load()
 	b := f.admit(ctx, source, p)
@@ -21,7 +26,7 @@ func (f *feed) Submit(ctx context.Context, source *connector.Batch) error {
 	for i := range b.jobs {
 		j := &b.jobs[i]
 		switch {
-		case f.left.Load():
+		case left.Load():
 			ended = append(ended, ending{job: j, outcome: plugs.Left})
 		case j.arrived.Fault != nil:
 			ended = append(ended, failure(j, connector.Malformed, layout.StageSource, 1, j.arrived.Fault))
@@ -31,7 +36,7 @@ func (f *feed) Submit(ctx context.Context, source *connector.Batch) error {
 			j.key = j.arrived.Key
 			b.items = append(b.items, r.item(p, j))
 		case len(p.preparation) > 0:
-			ended = r.preparer.prepare(ctx, p, j, ended)
+			ended = r.preparer.prepare(ctx, p, j, left, ended)
 		default:
 			if stage, err := p.identify(j); err != nil {
 				ended = append(ended, failure(j, connector.Malformed, stage, 1, err))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pluglane/pluglane/exchange"
@@ -21,7 +22,7 @@ type preparer struct {
 
 // prepare runs the list on a job, retrying in place so that the source's order holds. What comes out waits
 // for flush; the jobs that end here are appended to ended.
-func (pr *preparer) prepare(ctx context.Context, p *program, j *job, ended []ending) []ending {
+func (pr *preparer) prepare(ctx context.Context, p *program, j *job, left *atomic.Bool, ended []ending) []ending {
 	pr.mu.Lock()
 	defer pr.mu.Unlock()
 	a := &pr.attempt
@@ -58,7 +59,7 @@ func (pr *preparer) prepare(ctx context.Context, p *program, j *job, ended []end
 			pr.standAside(func() { slept = r.sleep(ctx, wait) })
 		}
 		if !slept {
-			j.origin.feed.left.Store(true)
+			left.Store(true)
 			return append(ended, ending{job: j, outcome: plugs.Left})
 		}
 	}

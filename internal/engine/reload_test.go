@@ -135,3 +135,25 @@ func TestASourceWaitsForAllThatReloadsHaveReplaced(t *testing.T) {
 		r.want("out", `{"k":"stuck","count":1}`)
 	})
 }
+
+func TestAHandOverThatAReloadCutsShortStopsNoOther(t *testing.T) {
+	const file = `
+[route.main]
+from = { type = 'test' }
+outgoing = [{ use = 'set', to = 'destination', from = 'body.via' }]
+destination.a = { type = 'route', name = 'fed' }
+destination.b = { type = 'route', name = 'fed' }
+[route.fed]
+prepare = ['m']
+to = { type = 'test' }
+`
+	synctest.Test(t, func(t *testing.T) {
+		r := newDurableRig(t, map[string]plugs.Func{"m": failsOnRequest})
+		r.start(file + durable).send(`{"via":"a","fails":1}`)
+		synctest.Wait()
+		must(t, r.host.Reload(r.plan(strings.Replace(file, "'route', name = 'fed'", "'test', name = 'other'", 1)+durable)))
+		r.send(`{"via":"b"}`)
+		r.finish()
+		r.want("out", `{"via":"b"}`)
+	})
+}
