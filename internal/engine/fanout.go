@@ -91,8 +91,12 @@ func (f *fanOut) split(unordered bool) (items []exchange.Item[*send], err error)
 
 // Run makes one try at an output.
 func (f *fanOut) Run(s *send, attempt int) exchange.Next {
-	if s.waits != nil && f.failures.Tokens() < 1 {
-		return exchange.Next{Again: true, Uncounted: true, After: s.waits.NextBackOff()}
+	if s.waits != nil {
+		// Waiting here for a turn would hold up the other keys of the lane.
+		if f.failures.Tokens() < 1 || !f.retryTurns.TryAcquire(1) {
+			return exchange.Next{Again: true, Uncounted: true, After: s.waits.NextBackOff()}
+		}
+		defer f.retryTurns.Release(1)
 	}
 	if err := f.offer(s); err != nil {
 		return exchange.Next{Again: true, After: f.setBack(s, err)}
@@ -117,12 +121,6 @@ func (*fanOut) Close() {}
 func (f *fanOut) offer(s *send) error {
 	if s.output[0].Done {
 		return nil
-	}
-	if s.waits != nil {
-		if err := f.retryTurns.Acquire(f.waiting, 1); err != nil {
-			return err
-		}
-		defer f.retryTurns.Release(1)
 	}
 	if err := f.turns.Acquire(f.waiting, 1); err != nil {
 		return err

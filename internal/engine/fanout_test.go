@@ -3,6 +3,7 @@ package engine_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -163,5 +164,32 @@ func TestOutputThatOneSinkRefusedGoesToTheRouteThatReplacesIt(t *testing.T) {
 			"[route.next]\nto = { type = 'test', name = 'next' }\n")))
 		r.finish()
 		r.want("next", `{"n":0}`, `{"n":1}`)
+	})
+}
+
+func TestKeysThatWaitToBeTriedAgainHoldUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const failingKeys, otherKeys = 200, 100
+		var mended atomic.Bool
+		r := newRig(t, nil)
+		r.sinkFault = func(output *connector.Output) error {
+			if number(&output.Message, "k") >= failingKeys || mended.Load() {
+				return nil
+			}
+			time.Sleep(30 * time.Second)
+			return errOnPurpose
+		}
+		r.start(strings.Replace(fannedOut, "calls = 4", "calls = 32", 1))
+		r.sendMany(failingKeys, func(i int) string { return fmt.Sprintf(`{"k":%d,"n":0}`, i) })
+		time.Sleep(10*time.Minute + 15*time.Second)
+		r.sendMany(otherKeys, func(i int) string { return fmt.Sprintf(`{"k":%d,"n":0}`, failingKeys+i) })
+		// One that shares its lane with a call under way has to wait for that.
+		time.Sleep(time.Second)
+		if got := len(r.bodies("out")); got < otherKeys*9/10 {
+			t.Errorf("%d of %d came through", got, otherKeys)
+		}
+		mended.Store(true)
+		r.finish()
+		r.wantInOrder(failingKeys + otherKeys)
 	})
 }
