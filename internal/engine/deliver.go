@@ -42,7 +42,15 @@ func (o *outlet) deliver(ctx context.Context, first bool) error {
 		if err := o.load(); err != nil || len(o.parcels) == 0 {
 			return err
 		}
-		err := o.route.retry(ctx, &o.trouble, name, func() error { return o.target.sink.Send(ctx, o.outputs) })
+		remaining := len(o.outputs)
+		err := o.route.retry(ctx, &o.trouble, name, func() (headway bool, err error) {
+			if err = o.target.sink.Send(ctx, o.outputs); err != nil {
+				before := remaining
+				remaining = undone(o.outputs)
+				headway = remaining < before
+			}
+			return headway, err
+		})
 		if err == nil {
 			err = o.confirm()
 		}
@@ -50,6 +58,15 @@ func (o *outlet) deliver(ctx context.Context, first bool) error {
 			return err
 		}
 	}
+}
+
+func undone(outputs []connector.Output) (count int) {
+	for i := range outputs {
+		if !outputs[i].Done {
+			count++
+		}
+	}
+	return count
 }
 
 // load waits for a delivery, unless one is left over. There is none once the goroutine is to end.

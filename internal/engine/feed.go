@@ -67,12 +67,12 @@ func (f *feed) start(earlier []*feed) {
 		if f.source == nil {
 			return
 		}
-		err := r.retry(ctx, &f.trouble, f.name, func() error {
+		err := r.retry(ctx, &f.trouble, f.name, func() (bool, error) {
 			err := f.source.Run(ctx, f)
 			if err != nil {
 				f.ready.Store(false)
 			}
-			return err
+			return false, err
 		})
 		switch {
 		case err == nil || errors.Is(err, context.Canceled):

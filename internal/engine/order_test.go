@@ -228,3 +228,20 @@ func TestAStopIsPrompt(t *testing.T) {
 		})
 	}
 }
+
+func TestASinkThatTakesSomeEachTimeIsNotBackedOffFrom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, began, offered := newRig(t, nil), time.Now(), 0
+		r.sinkFault = func(*connector.Output) error {
+			if offered++; offered%101 == 0 { // as a broker's queue of 100 that is emptied at once
+				return errOnPurpose
+			}
+			return nil
+		}
+		r.start(route(byKey)).sendMany(10_000, numbered(10))
+		r.finish()
+		if r.wantInOrder(10_000); time.Since(began) > 10*time.Second {
+			t.Errorf("it took %s", time.Since(began))
+		}
+	})
+}

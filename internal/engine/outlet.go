@@ -172,10 +172,5 @@ func (o *outlet) unsent() (count int) {
 	for _, p := range o.queue {
 		count += p.count
 	}
-	for i := range o.outputs {
-		if !o.outputs[i].Done {
-			count++
-		}
-	}
-	return count
+	return count + undone(o.outputs)
 }

@@ -14,12 +14,13 @@ import (
 // A trouble is why a source or a sink is being retried, or nil.
 type trouble = atomic.Pointer[string]
 
-// retry calls a source or a sink until it succeeds or is fatally wrong, or ctx ends.
-func (r *route) retry(ctx context.Context, why *trouble, name string, call func() error) error {
+// retry calls a source or a sink until it succeeds or is fatally wrong, or ctx ends. The waits start
+// afresh after a call that has made headway.
+func (r *route) retry(ctx context.Context, why *trouble, name string, call func() (headway bool, err error)) error {
 	var waits *backoff.ExponentialBackOff
 	for {
 		began := time.Now()
-		err := call()
+		headway, err := call()
 		switch {
 		case err == nil:
 			r.recovered(why, name)
@@ -29,7 +30,7 @@ func (r *route) retry(ctx context.Context, why *trouble, name string, call func(
 		case ctx.Err() != nil:
 			return context.Canceled
 		}
-		if waits == nil || time.Since(began) > time.Minute {
+		if waits == nil || headway || time.Since(began) > time.Minute {
 			waits = newBackOff()
 		}
 		select {
