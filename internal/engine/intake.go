@@ -36,7 +36,7 @@ func (f *feed) submit(ctx context.Context, source *connector.Batch, left *atomic
 			j.key = j.arrived.Key
 			b.items = append(b.items, r.item(p, j))
 		case len(p.preparation) > 0:
-			ended = r.preparer.prepare(ctx, p, j, left, ended)
+			ended = r.preparer.prepare(ctx, j, left, ended)
 		default:
 			if stage, err := p.identify(j); err != nil {
 				ended = append(ended, failure(j, connector.Malformed, stage, 1, err))

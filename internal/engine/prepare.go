@@ -22,7 +22,7 @@ type preparer struct {
 
 // prepare runs the list on a job, retrying in place so that the source's order holds. What comes out waits
 // for flush; the jobs that end here are appended to ended.
-func (pr *preparer) prepare(ctx context.Context, p *program, j *job, left *atomic.Bool, ended []ending) []ending {
+func (pr *preparer) prepare(ctx context.Context, j *job, left *atomic.Bool, ended []ending) []ending {
 	pr.mu.Lock()
 	defer pr.mu.Unlock()
 	a := &pr.attempt
@@ -34,11 +34,13 @@ func (pr *preparer) prepare(ctx context.Context, p *program, j *job, left *atomi
 		ended = nil
 		pr.standAside(func() { r.waitForRoom(ctx) })
 	}
+	var p *program
 	arena := &a.scratch
 	if j.batch.preparedBytes < mostPreparedBytes {
 		arena = &j.batch.source.Arena
 	}
 	for number := 1; ; number++ {
+		p = r.program.Load() // a reload during a wait has closed the modules of the one before
 		a.use(p, p.preparation)
 		verdict, err := a.run(j, number, arena)
 		if verdict == plugs.Pass {

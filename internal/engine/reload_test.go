@@ -5,6 +5,7 @@ import (
 	goruntime "runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -155,5 +156,43 @@ to = { type = 'test' }
 		r.send(`{"via":"b"}`)
 		r.finish()
 		r.want("out", `{"via":"b"}`)
+	})
+}
+
+// A closableModule, like a real one, makes no plug that works once it is closed.
+type closableModule struct {
+	goModule
+	closed atomic.Bool
+}
+
+func (m *closableModule) Close() error {
+	m.closed.Store(true)
+	return nil
+}
+
+func (m *closableModule) NewPlug() plugs.Plug {
+	if m.closed.Load() {
+		return plugs.Func(func(plugs.Attempt, *plugs.Message) (plugs.Verdict, error) { return plugs.Retry, errOnPurpose })
+	}
+	return m.plug
+}
+
+func TestABatchThatWaitedThroughAReloadIsPreparedByTheNewModules(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var mended atomic.Bool
+		r := newRig(t, map[string]plugs.Func{"m": failsOnRequest})
+		r.sinkFault = failKeyZeroUntil(&mended)
+		file := route(byKey, "prepare = ['m']", "queue.messages = 1")
+		r.start(file).send(`{"k":0}`)
+		for _, line := range []string{`{"k":1}`, ""} {
+			time.Sleep(time.Second)
+			plan := r.plan(file)
+			plan.Modules["m"] = &closableModule{goModule: goModule{failsOnRequest}}
+			if must(t, r.host.Reload(plan)); line != "" {
+				r.send(line)
+			}
+		}
+		mended.Store(true)
+		r.wantCount(r.finish(), plugs.Delivered, 2)
 	})
 }
