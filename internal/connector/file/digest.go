@@ -27,6 +27,11 @@ func (d *digest) Write(text []byte) (int, error) {
 	return len(text), nil
 }
 
+// startsAs reports whether a text with those first bytes has the digest's head.
+func (d digest) startsAs(start []byte) bool {
+	return crc32.Checksum(start[:min(int64(len(start)), d.Size)], castagnoli) == d.Head
+}
+
 // retake returns the digest of as much of a file's text, or of less if that starts otherwise or ends early.
 func (d digest) retake(ctx context.Context, file *os.File) (now digest, err error) {
 	text, err := textOf(beforeRead{from(file, 0), ctx.Err}, isGzip(file.Name()), 0)

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
+	"io/fs"
 	"os"
 	"slices"
 
@@ -84,8 +86,17 @@ func (s *fileSource) findByIdentity(ctx context.Context, t *tracked) (*entry, er
 }
 
 func (s *fileSource) findByContent(ctx context.Context, t *tracked) (*entry, error) {
+	var start []byte
 	for e := range s.catalog.logsOf(t.name) {
-		if s.isInPlace(e) {
+		if start == nil {
+			start = make([]byte, fingerprintSpan)
+			n, err := textIn{t.file}.ReadAt(start, 0)
+			if start = start[:n]; errors.As(err, new(*fs.PathError)) {
+				return nil, err
+			}
+		}
+		// The start comes first, as it rules most logs out without opening them.
+		if !e.Text.startsAs(start) || s.isInPlace(e) {
 			continue
 		}
 		if isCopy, err := s.isCopy(ctx, t, e); isCopy || err != nil {
