@@ -85,3 +85,30 @@ func (r *route) allOutlets() map[string]*outlet {
 	defer r.mu.Unlock()
 	return maps.Clone(r.outlets)
 }
+
+// strandedOutlets returns those that a program does not use, and that feed a route which it does not have.
+func (r *route) strandedOutlets(p *program) (stranded []*outlet) {
+	for name, o := range r.allOutlets() {
+		if fed := o.target.route; p.sinks[name] == nil && fed != nil && p.file.Routes[fed.name] == nil {
+			stranded = append(stranded, o)
+		}
+	}
+	return stranded
+}
+
+// dismiss hands over what an outlet holds while its route still runs. What a durable run has no time for
+// stays in the store.
+func (r *route) dismiss(o *outlet, timeout time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	if o.stop(ctx, true); o.unsent() > 0 {
+		r.logger.Warn("output is kept for a sink that is gone", "sink", o.name, "messages", o.unsent())
+	}
+	for _, p := range o.queue {
+		p.discard(r)
+	}
+	o.finishDelivery()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.outlets, o.name)
+}

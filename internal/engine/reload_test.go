@@ -196,3 +196,26 @@ func TestABatchThatWaitedThroughAReloadIsPreparedByTheNewModules(t *testing.T) {
 		r.wantCount(r.finish(), plugs.Delivered, 2)
 	})
 }
+
+func TestOutputForARouteThatAReloadRemovesIsNotLost(t *testing.T) {
+	const rest = "[route.main]\nfrom = { type = 'test' }\nto = { type = 'test', name = 'rest' }\nqueue.messages = 500\n"
+	const fed = "outgoing = [{ use = 'set', to = 'destination', value = 'a' }]\ndestination.a = { type = 'route', name = 'fed' }\n" +
+		"[route.fed]\nto = { type = 'test' }\nhandler = 'slow'\nqueue.messages = 500\n"
+	for host, newRig := range map[string]func(*testing.T, map[string]plugs.Func) *rig{"": newRig, durable: newDurableRig} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, map[string]plugs.Func{"slow": func(plugs.Attempt, *plugs.Message) (plugs.Verdict, error) {
+				time.Sleep(10 * time.Millisecond)
+				return plugs.Pass, nil
+			}})
+			r.start(rest+fed+host).sendMany(1500, func(i int) string { return fmt.Sprintf(`{"n":%d}`, i) })
+			must(t, r.host.Reload(r.plan(rest+host)))
+			r.send(`{"n":1500}`)
+			if r.finish(); host == durable {
+				r.start(rest + fed + host).finish()
+			}
+			if got := len(r.bodies("out")) + len(r.bodies("rest")) + len(r.letters("")); got != 1501 {
+				t.Errorf("%q: %d of 1501 messages were delivered or are dead letters", host, got)
+			}
+		})
+	}
+}

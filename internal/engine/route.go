@@ -122,7 +122,9 @@ func (r *route) takeUp(p *program) {
 			r.retarget(d, p.file.Host.StopTimeout)
 		}
 	}
-	if lanes != r.lanes.Count() {
+	// Resizing also waits for the attempts that could still add to those outlets.
+	stranded := r.strandedOutlets(p)
+	if lanes != r.lanes.Count() || len(stranded) > 0 {
 		r.resizing.Store(true)
 		r.patience.Load().end()
 		r.lanes.Resize(lanes, func() {
@@ -130,6 +132,9 @@ func (r *route) takeUp(p *program) {
 			r.resizing.Store(false)
 			r.renewPatience()
 		})
+	}
+	for _, o := range stranded {
+		r.dismiss(o, p.file.Host.StopTimeout)
 	}
 }
 

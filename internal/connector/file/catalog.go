@@ -32,6 +32,8 @@ type entry struct {
 	// Since is when the file had last changed when it was first seen, in Unix ns.
 	Since   int64 `json:"since"`
 	Rotated bool  `json:"rotated,omitzero"`
+	// Missed is when nothing was first found at the name, in Unix seconds.
+	Missed int64 `json:"missed,omitzero"`
 
 	// Read and Text both stand for what was read. Checked is the last version that is known to hold it.
 	Read    fingerprint `json:"read"`
@@ -102,7 +104,7 @@ func (c *catalog) place(e *entry, name string, file identity) error {
 			e.Root = rootOf(name)
 		}
 	}
-	e.Name, e.File, e.Lost = name, file, false
+	e.Name, e.File, e.Lost, e.Missed = name, file, false, 0
 	c.list(e)
 	return c.save(changed...)
 }

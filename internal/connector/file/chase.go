@@ -3,6 +3,8 @@ package file
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io/fs"
 	"os"
 	"slices"
 	"time"
@@ -116,6 +118,34 @@ func (s *fileSource) finishRotated(ctx context.Context) error {
 			err = s.catalog.lose(e, time.Time{})
 		} else {
 			err = chaseErr
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// loseMissing gives up the files that have been gone for long, so that a spool folder's catalog stays bounded.
+// Until then, one that comes back is not read again.
+func (s *fileSource) loseMissing(now time.Time) error {
+	const interval, patience = time.Hour, 30 * 24 * time.Hour
+	if now.Sub(s.counted) < interval {
+		return nil
+	}
+	s.counted = now
+	for _, e := range s.catalog.byName {
+		var err error
+		_, absence := os.Lstat(s.path(e.Name))
+		switch missing := errors.Is(absence, fs.ErrNotExist) && e.open == nil; {
+		case missing && e.Missed == 0:
+			e.Missed = now.Unix()
+			err = s.catalog.save(e)
+		case missing && now.Sub(time.Unix(e.Missed, 0)) > patience:
+			err = s.catalog.lose(e, time.Time{})
+		case !missing && e.Missed != 0:
+			e.Missed = 0
+			err = s.catalog.save(e)
 		}
 		if err != nil {
 			return err

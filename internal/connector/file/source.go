@@ -52,6 +52,7 @@ type fileSource struct {
 	catalog catalog
 	open    []*tracked          // oldest first
 	idle    map[string]idleFile // by path
+	counted time.Time           // when loseMissing last looked
 }
 
 // An idleFile is followed but not open.
@@ -117,6 +118,9 @@ func (s *fileSource) poll(ctx context.Context) error {
 	}
 	if len(s.idle) > 2*len(paths) {
 		maps.DeleteFunc(s.idle, func(path string, _ idleFile) bool { _, err := os.Stat(path); return err != nil })
+	}
+	if err := s.loseMissing(began); err != nil {
+		return err
 	}
 	return s.forgetLost(began.Add(-stillness))
 }

@@ -203,6 +203,32 @@ func TestFollowedLinkIsPointedAtEachNewLog(t *testing.T) {
 	})
 }
 
+func TestAFileThatIsAwayIsRememberedForAMonth(t *testing.T) {
+	simulate(t, "path = 'spool/*'", func(r *rig) {
+		r.write("spool/stays", "")
+		r.write("spool/goes", numbers(0, 3))
+		r.expectRuns(numbers(0, 3))
+		away := func(days int64) {
+			r.move("spool/goes", "elsewhere")
+			r.check(r.run())
+			// Simulating that long would take the store's timers a minute.
+			var c catalog
+			r.check(c.load(layout.RouteIn(r.store, "r").Rows(layout.Source)))
+			missed := c.byName["spool/goes"]
+			missed.Missed -= days * 24 * 60 * 60
+			r.check(c.save(missed))
+			r.check(r.run())
+			r.move("elsewhere", "spool/goes")
+		}
+		for range 2 {
+			away(29)
+			r.expectRuns(numbers(0, 3))
+		}
+		away(31)
+		r.expectRuns(numbers(0, 3) + numbers(0, 3))
+	})
+}
+
 func TestLogsThatAreGoneAreForgotten(t *testing.T) {
 	simulate(t, "path = 'app.log', follow = true", func(r *rig) {
 		defer r.start()()
