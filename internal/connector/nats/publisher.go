@@ -29,6 +29,7 @@ type streamPublisher struct {
 
 // A chainPublisher writes to one stream that has one replica. With several, a message that breaks a chain is
 // found out only after its id was noted, and the stream refuses that id until its duplicate window has passed.
+// Nor may it republish: the copies keep the chain's conditions, and another stream would silently drop them.
 type chainPublisher struct{ *streamPublisher }
 
 func (s *sinkSettings) openStreamPublisher(c *connection, sender string) (_ broker.Publisher, err error) {
@@ -47,7 +48,7 @@ func (s *sinkSettings) openStreamPublisher(c *connection, sender string) (_ brok
 		}
 	}
 	stream, err := place.findStream(c, s.pattern())
-	if err != nil || stream.Config.Replicas > 1 {
+	if err != nil || stream.Config.Replicas > 1 || stream.Config.RePublish != nil {
 		return p, err
 	}
 	p.answers.lastSequence.Store(stream.State.LastSeq)

@@ -156,6 +156,20 @@ func TestWritersThatShareAStreamEachKeepTheirOrder(t *testing.T) {
 	}
 }
 
+func TestRepublishedMessagesReachAnotherStream(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, jetstream.LimitsPolicy)
+	f.check(f.api.DeleteStream(f.Context(), f.name))
+	must(f.api.CreateStream(f.Context(), jetstream.StreamConfig{
+		Name: f.name, Subjects: []string{f.name + ".in.>"},
+		RePublish: &jetstream.RePublish{Source: f.name + ".in.>", Destination: f.name + ".out.>"},
+	}))
+	f.publish("NAME.out.other", "so that the two streams differ in their sequences")
+	lines := []string{"one", "two", "three"}
+	f.start("[route.r]\nfrom = " + connectortest.FromLines(t, lines...) + "\nto = { SERVER, subject = \"NAME.in.good\" }")
+	f.expect(out, lines...)
+}
+
 func TestForbiddenSubjectIsADeadLetter(t *testing.T) {
 	t.Parallel()
 	forbidden := &server.Permissions{Publish: &server.SubjectPermission{Deny: []string{"*.out.secret"}}}
