@@ -29,17 +29,7 @@ type Host struct {
 // modules balance, which sums body.amount into body.balance, and flaky, which fails until attempt body.tries.
 func StartHost(t testing.TB, dir, file string) *Host {
 	t.Helper()
-	for name, path := range map[string]string{
-		"balance": testenv.Path("plugins", "examples", "balance", "balance.wasm"),
-		"flaky":   testenv.Path("internal", "connector", "connectortest", "testdata", "flaky.wasm"),
-	} {
-		if strings.Contains(file, strconv.Quote(name)) {
-			file += "\n[module." + name + "]\npath = '" + path + "'\n"
-		}
-	}
-	if err := os.WriteFile(filepath.Join(dir, "exchange.toml"), []byte(file), 0o666); err != nil {
-		t.Fatal(err)
-	}
+	writeFile(t, dir, file)
 	h := &Host{t: t, process: exec.Command(testenv.Host(t), "run"), ended: make(chan struct{})}
 	h.process.Dir, h.process.Stdout, h.process.Stderr = dir, &h.log, &h.log
 	if err := h.process.Start(); err != nil {
@@ -55,6 +45,28 @@ func StartHost(t testing.TB, dir, file string) *Host {
 		}
 	})
 	return h
+}
+
+func writeFile(t testing.TB, dir, file string) {
+	t.Helper()
+	for name, path := range map[string]string{
+		"balance": testenv.Path("plugins", "examples", "balance", "balance.wasm"),
+		"flaky":   testenv.Path("internal", "connector", "connectortest", "testdata", "flaky.wasm"),
+	} {
+		if strings.Contains(file, strconv.Quote(name)) {
+			file += "\n[module." + name + "]\npath = '" + path + "'\n"
+		}
+	}
+	if err := os.WriteFile(filepath.Join(dir, "exchange.toml"), []byte(file), 0o666); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Reload replaces the host's file, and sends SIGHUP.
+func (h *Host) Reload(file string) {
+	h.t.Helper()
+	writeFile(h.t, h.process.Dir, file)
+	h.Signal(syscall.SIGHUP)
 }
 
 // FromLines returns a `from` table that reads the lines from a file, and so has them all ready at once.

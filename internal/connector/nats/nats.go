@@ -93,6 +93,13 @@ func (s *sourceSettings) Traits() connector.Traits {
 	return traits
 }
 
+func (s *sourceSettings) CheckRoute(route connector.Shape) error {
+	if s.Group != "" && (!route.Unordered || route.Stateful || route.FeedsState) {
+		return errors.New("a group would split a key's order and state among hosts; it needs a route with unordered = true, no dedup and no stateful route to feed")
+	}
+	return nil
+}
+
 func (s *sourceSettings) FedBy(settings connector.SinkSettings) bool {
 	sink, ok := settings.(*sinkSettings)
 	if !ok || !broker.SameCluster(s.addresses(), sink.addresses()) || s.Stream != "" && sink.Stream != "" && s.Stream != sink.Stream {

@@ -1,6 +1,7 @@
 package nats_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -138,6 +139,22 @@ func TestSecondHost(t *testing.T) {
 			t.Errorf("the second host has the counts %v", counts)
 		}
 	})
+}
+
+func TestReloadGivesNoStateToAGroup(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, jetstream.LimitsPolicy)
+	const group = "[route.r]\nfrom = { SERVER, core = true, subject = \"NAME.news\", group = \"g\" }\nto = { SERVER, subject = \"NAME.out.good\" }\n"
+	host := f.start(group + "unordered = true")
+	connectortest.Eventually(t, func() error {
+		f.check(f.client.Publish(f.name+".news", nil))
+		if messages, _ := f.receive(out); len(messages) == 0 {
+			return errors.New("the host has not subscribed")
+		}
+		return nil
+	})
+	host.Reload(f.expand(group + `handler = "balance"`))
+	host.AwaitLog("would split")
 }
 
 func TestBytesAheadAreBounded(t *testing.T) {

@@ -30,9 +30,6 @@ type pendingReply struct {
 }
 
 func openSubscriber(settings *sourceSettings, env connector.Env) (connector.Source, error) {
-	if settings.Group != "" && (!env.Unordered || broker.HasState(env)) {
-		return nil, errors.New("a group would split a key's order and state among hosts; it needs a route with unordered = true, no dedup and no stateful route to feed")
-	}
 	s := &subscriber{sourceSettings: settings, env: env, arrived: broker.NewMailbox[*nats.Msg](), replies: broker.NewMailbox[pendingReply]()}
 	s.decoder.Limits = env.Limits
 	s.stopReplies = s.replies.Serve(func(replies []pendingReply) {
