@@ -71,6 +71,19 @@ func TestRouteThatFeedsAStatefulOneOwnsItsQueue(t *testing.T) {
 	connectortest.Refuses(t, f.expand(file), 1, "another data folder")
 }
 
+func TestRouteThatGainsStateByAReloadOwnsItsQueue(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "in", "out")
+	host := f.start(fromQueue + toQueue)
+	host.AwaitLog("exclusively")
+	host.Reload(f.expand(ledger))
+	host.AwaitLog("reloaded")
+	f.publish(payment("", "a", 1, 1))
+	f.expect("out", balance(1))
+	host.Stop()
+	connectortest.Refuses(t, f.expand(ledger), 1, "another data folder")
+}
+
 func TestQueueHasNoOwner(t *testing.T) {
 	t.Parallel()
 	for name, release := range map[string]func(*fixture){

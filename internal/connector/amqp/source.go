@@ -85,6 +85,10 @@ func (s *source) Run(ctx context.Context, intake connector.Intake) error {
 	return s.arrived.Pump(ctx, session.Link, intake, s.fill)
 }
 
+func (s *source) Reconfigure(next connector.SourceSettings, env connector.Env) (apply func(), err error) {
+	return broker.Reconfigure(s.sourceSettings, next, s.env, env), nil
+}
+
 // begin makes a session the latest, and orphans of what the one before left open.
 func (s *source) begin(next *session) {
 	s.mu.Lock()

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"crypto/rand"
+	"reflect"
 
 	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/internal/kv"
@@ -17,6 +18,15 @@ type Ownership struct {
 
 // HasState reports whether what a route's source reads may be remembered in the data folder.
 func HasState(env connector.Env) bool { return env.Stateful || env.FeedsState }
+
+// Reconfigure is that of a source that reads its settings and its route once, when it opens. Such a one is
+// opened again if the route gains state, as only then does it leave the folder's name on the broker.
+func Reconfigure(running, next connector.SourceSettings, was, is connector.Env) (apply func()) {
+	if !reflect.DeepEqual(running, next) || HasState(is) && !HasState(was) || was.Limits.Headers != is.Limits.Headers {
+		return nil
+	}
+	return func() {}
+}
 
 // FolderName returns the name of a source's data folder, which gets one if it has none.
 func FolderName(space kv.Space) (string, error) {

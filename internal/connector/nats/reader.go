@@ -102,6 +102,10 @@ func (r *reader) Run(ctx context.Context, intake connector.Intake) error {
 	return r.arrived.Pump(ctx, s.Link, intake, r.fill)
 }
 
+func (r *reader) Reconfigure(next connector.SourceSettings, env connector.Env) (apply func(), err error) {
+	return broker.Reconfigure(r.sourceSettings, next, r.env, env), nil
+}
+
 // take is given each message of a session, in order.
 func (r *reader) take(s *session, m *nats.Msg, sequence uint64, stamp int64) {
 	r.mu.Lock()

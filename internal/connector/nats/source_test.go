@@ -141,6 +141,19 @@ func TestSecondHost(t *testing.T) {
 	})
 }
 
+func TestRouteThatGainsStateByAReloadOwnsItsConsumer(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, jetstream.LimitsPolicy)
+	host := f.start("[route.r]\nfrom = { SERVER, stream = \"NAME\" }\nto = { SERVER, subject = \"NAME.out.good\" }")
+	host.AwaitLog("exclusively")
+	host.Reload(f.expand(hasty))
+	host.AwaitLog("reloaded")
+	f.pay("a", 1, 1)
+	f.expect(out, balance(1))
+	host.Stop()
+	connectortest.Refuses(t, f.expand(hasty), 1, "another data folder")
+}
+
 func TestReloadGivesNoStateToAGroup(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, jetstream.LimitsPolicy)
