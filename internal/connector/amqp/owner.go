@@ -89,7 +89,11 @@ func (s *source) claim(c *connection) error {
 // may not declare the marker can go by.
 func (s *source) loadOwner() (err error) {
 	var heldErr error
-	s.folder, err = broker.FolderName(s.env.Space)
+	if broker.HasState(s.env) {
+		s.folder, err = broker.FolderName(s.env.Space)
+	} else {
+		s.folder, err = broker.PassingFolderName(s.env.Space)
+	}
 	_, s.hasHeld, heldErr = s.env.Space.Get(s.heldKey())
 	return errors.Join(err, heldErr)
 }

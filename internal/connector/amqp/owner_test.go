@@ -84,6 +84,18 @@ func TestRouteThatGainsStateByAReloadOwnsItsQueue(t *testing.T) {
 	connectortest.Refuses(t, f.expand(ledger), 1, "another data folder")
 }
 
+func TestRouteWithNoStateIsRenamedByAnEdit(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "in", "out")
+	for _, name := range []string{"route.first", "route.second"} {
+		f.publish(text(name))
+		host := f.start(strings.Replace(fromQueue, "route.r", name, 1) + toQueue)
+		host.AwaitLog("exclusively")
+		f.expect("out", name)
+		host.Stop()
+	}
+}
+
 func TestQueueHasNoOwner(t *testing.T) {
 	t.Parallel()
 	for name, release := range map[string]func(*fixture){

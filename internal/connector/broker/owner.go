@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"crypto/rand"
 	"reflect"
 
@@ -30,8 +31,17 @@ func Reconfigure(running, next connector.SourceSettings, was, is connector.Env) 
 
 // FolderName returns the name of a source's data folder, which gets one if it has none.
 func FolderName(space kv.Space) (string, error) {
-	return FirstValue(space, "folder name", rand.Text())
+	return FirstValue(space, folderNameKey, rand.Text())
 }
+
+// PassingFolderName is like FolderName, but does not keep a new name. A route that has stored anything
+// cannot be renamed by a mere edit.
+func PassingFolderName(space kv.Space) (string, error) {
+	stored, _, err := space.Get(space.Key([]byte(folderNameKey)))
+	return cmp.Or(string(stored), rand.Text()), err
+}
+
+const folderNameKey = "folder name"
 
 // FirstValue returns the value that was first given for a name, in this run or an earlier one.
 func FirstValue(space kv.Space, name, value string) (string, error) {
