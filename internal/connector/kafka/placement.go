@@ -52,6 +52,10 @@ func (p placement) mustBe(was placement) error {
 	if was == p {
 		return nil
 	}
-	return connector.Fatal(fmt.Errorf("the group keeps its state %s, and would now look for it %s; "+
-		"undo the change, or %s", was, p, startAfresh))
+	advice := "undo the change, or " + startAfresh
+	if was.Way == directly && p.Way == directly && p.Partitions > was.Partitions {
+		// Read directly, the earlier records would fail for being in the wrong partition.
+		advice = "set repartition = true, as a key's records are now in two partitions, and " + startAfresh
+	}
+	return connector.Fatal(fmt.Errorf("the group keeps its state %s, and would now look for it %s; %s", was, p, advice))
 }

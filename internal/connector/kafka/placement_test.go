@@ -182,7 +182,7 @@ func TestStateIsNeverLookedForInTheWrongPlace(t *testing.T) {
 		"more partitions": {func(l *ledger) {
 			l.check(connectortest.Must(l.admin.UpdatePartitions(l.Context(), 3, l.prefix+"in")).Error())
 			l.awaitPartitions(3)
-		}, "", direct, "the 3 partitions"},
+		}, "", direct, "the 3 partitions of the topic; set repartition = true"},
 		"a deleted changelog": {func(l *ledger) {
 			l.delete(l.own("-changelog"))
 			l.create(l.own("-changelog"), 2, "cleanup.policy", "compact")
