@@ -21,9 +21,12 @@ type feed struct {
 	left      atomic.Bool
 	unsettled atomic.Int64
 
-	source  connector.Source
-	name    string
-	ready   atomic.Bool
+	source connector.Source
+	name   string
+	ready  atomic.Bool
+	// onTrial says that a reload started the source, and it has not yet connected. A mistake that only its
+	// broker can tell of then stops no other route, and another reload can mend it.
+	onTrial atomic.Bool
 	trouble trouble
 	cancel  context.CancelFunc
 	ended   chan struct{}
@@ -36,6 +39,7 @@ func (f *feed) Full() bool                 { return f.route.full() }
 func (f *feed) Ready(ready bool) {
 	if f.ready.Store(ready); ready {
 		f.trouble.Store(nil)
+		f.onTrial.Store(false)
 	}
 }
 
@@ -71,6 +75,9 @@ func (f *feed) start(earlier []*feed) {
 			err := f.source.Run(ctx, f)
 			if err != nil {
 				f.ready.Store(false)
+			}
+			if connector.IsFatal(err) && f.onTrial.Load() {
+				err = errors.New(err.Error())
 			}
 			return false, err
 		})

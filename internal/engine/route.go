@@ -141,6 +141,7 @@ func (r *route) takeUp(p *program) {
 // feedFrom starts a source, or with nil none, in place of the one that is running.
 func (r *route) feedFrom(source connector.Source, settings connector.SourceSettings) {
 	f := &feed{route: r, source: source}
+	f.onTrial.Store(r.shard == nil && r.host.current.Load().plan != nil)
 	if source != nil {
 		traits := settings.Traits()
 		f.name, f.redelivers, f.immutable = settings.String(), traits.Redelivers, traits.Immutable

@@ -55,7 +55,7 @@ func FirstValue(space kv.Space, name, value string) (string, error) {
 }
 
 // OwnedElsewhere is the doubt about a source that bears the name of another folder.
-const OwnedElsewhere = "it is held exclusively for a host with another data folder, which has the state of its keys; run with that folder"
+const OwnedElsewhere = "it is held exclusively for a host with another data folder, which has the state of its keys; run with that folder (one whose route's data was deleted counts as another)"
 
 // Overrule returns a doubt about where a source's state is as a Mistake, unless the host is to take over.
 func (o Ownership) Overrule(env connector.Env, source, doubt string) error {

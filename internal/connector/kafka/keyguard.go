@@ -54,7 +54,8 @@ func (g *keyGuard) learn() error {
 			return err
 		}
 		if err := g.admit(cell.Key); err != nil {
-			return fmt.Errorf("partition %d has state for the key %.80q, and %w; undo the change of partitioner, or %s", g.partition, cell.Key, err, startAfresh)
+			return fmt.Errorf("partition %d has state for the key %.80q, and %w; "+
+				"undo the change of partitioner (and try again after deleting that state, if the key is a stray), or %s", g.partition, cell.Key, err, startAfresh)
 		}
 		from = g.stateOf(cell.Module, cell.Key).End()
 	}

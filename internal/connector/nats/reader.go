@@ -3,7 +3,6 @@ package nats
 import (
 	"context"
 	"fmt"
-	"strings"
 	"sync"
 
 	"github.com/nats-io/nats.go"
@@ -55,8 +54,12 @@ type delivery struct {
 }
 
 func openReader(settings *sourceSettings, env connector.Env) (connector.Source, error) {
+	consumer, err := settings.consumerFor(env)
+	if err != nil {
+		return nil, err
+	}
 	r := &reader{
-		sourceSettings: settings, env: env, open: map[uint64]*delivery{},
+		sourceSettings: settings, env: env, consumer: consumer, open: map[uint64]*delivery{},
 		arrived: broker.NewMailbox[*delivery](), settled: broker.NewMailbox[*delivery](),
 	}
 	r.decoder.Limits = env.Limits
@@ -64,21 +67,8 @@ func openReader(settings *sourceSettings, env connector.Env) (connector.Source, 
 	return r, nil
 }
 
-func spellInName(r rune) rune {
-	if strings.ContainsRune(reservedInNames, r) {
-		return '_'
-	}
-	return r
-}
-
 // load reads what earlier runs have stored.
 func (r *reader) load() (err error) {
-	if r.consumer = r.Consumer; r.consumer == "" {
-		// It keeps its name when the route is renamed, as a new one would bring the whole stream to the old state.
-		if r.consumer, err = broker.FirstValue(r.env.Space, "nats consumer", "pluglane-"+strings.Map(spellInName, r.env.Route)); err != nil {
-			return err
-		}
-	}
 	if r.folder, err = broker.FolderName(r.env.Space); err != nil {
 		return err
 	}

@@ -198,6 +198,21 @@ func TestRenamedRouteKeepsItsPlace(t *testing.T) {
 	host.Stop()
 	sdktest.Run(t, f.dir, testenv.Host(t), "state", "rename", "route", "r", "renamed")
 	f.pay("a", 10, 1)
-	f.start(strings.Replace(hasty, "route.r", "route.renamed", 1))
+	renamed := strings.Replace(hasty, "route.r", "route.renamed", 1)
+	host = f.start(renamed)
 	f.expect(out, balance(11))
+
+	host.Reload(f.expand(renamed + "\n[route.r]\nfrom = { SERVER, stream = \"NAME\" }\nto = 'discard'"))
+	host.AwaitLog("would share the consumer pluglane-r")
+}
+
+func TestAMistakeThatAReloadBringsStopsNothing(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, jetstream.LimitsPolicy)
+	host := f.start(hasty)
+	host.AwaitLog("exclusively")
+	host.Reload(f.expand(hasty + "\n[route.typo]\nfrom = { SERVER, stream = \"missing\" }\nto = 'discard'"))
+	host.AwaitLog("trying again")
+	f.pay("a", 1, 1)
+	f.expect(out, balance(1))
 }
