@@ -21,6 +21,9 @@ type delivery struct {
 
 // deliver is an outlet's goroutine.
 func (o *outlet) deliver(ctx context.Context, first bool) error {
+	if err := o.awaitLoans(ctx); err != nil {
+		return err
+	}
 	// What another target refused, this one may take.
 	for i := range o.outputs {
 		o.outputs[i].Done = o.outputs[i].Done && o.outputs[i].Refusal == nil

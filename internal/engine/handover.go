@@ -38,9 +38,7 @@ func (o *outlet) handOver(ctx context.Context) error {
 				input.Message.SetField(plugs.KindSource, source)
 			}
 			if outputs = outputs[p.count:]; o.route.durable {
-				receipt := &parcelReceipt{outlet: o, key: o.keyOf(p), unfinished: len(batch.Inputs)}
-				receipt.removeIfFinished() // as it is if the outlet's last target took all of it
-				batch.Receipt = receipt
+				batch.Receipt = o.lend(p, batch.Inputs)
 			}
 			_ = f.submit(ctx, batch, &left) // it is taken even at a stop, and then ends as left
 		}
@@ -51,27 +49,69 @@ func (o *outlet) handOver(ctx context.Context) error {
 	}
 }
 
+// loans counts the parcels of a durable outlet that routes have taken and not yet settled. They are still
+// in its outbox.
+type loans struct {
+	count   atomic.Int64
+	settled signal
+}
+
+func (o *outlet) loans() *loans {
+	l, _ := o.route.host.loans.LoadOrStore(o.sequence, new(loans))
+	return l.(*loans)
+}
+
+func (o *outlet) awaitLoans(ctx context.Context) error {
+	for o.awaited != nil {
+		settled := o.awaited.settled.next()
+		if o.awaited.count.Load() == 0 {
+			o.awaited = nil
+			break
+		}
+		select {
+		case <-settled:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
 // A parcelReceipt removes a parcel from the store once the route that it went to has finished all of it.
 type parcelReceipt struct {
-	outlet     *outlet
-	key        []byte
-	unfinished int
+	outlet    *outlet
+	loans     *loans
+	key       []byte
+	unsettled int
+	kept      bool // as some of it was left
+}
+
+func (o *outlet) lend(p *parcel, inputs []connector.Input) *parcelReceipt {
+	r := &parcelReceipt{outlet: o, loans: o.loans(), key: o.keyOf(p), unsettled: len(inputs)}
+	r.loans.count.Add(1)
+	r.closeIfSettled() // as it is if the outlet's last target took all of it
+	return r
 }
 
 func (*parcelReceipt) Record(int, *connector.Result, *kv.Writes) bool { return false }
 
 func (r *parcelReceipt) Settle(_ int, result *connector.Result) {
-	if result.Outcome != plugs.Left {
-		r.unfinished--
-		r.removeIfFinished()
-	}
+	r.kept = r.kept || result.Outcome == plugs.Left
+	r.unsettled--
+	r.closeIfSettled()
 }
 
-func (r *parcelReceipt) removeIfFinished() {
-	if r.unfinished == 0 {
+func (r *parcelReceipt) closeIfSettled() {
+	if r.unsettled > 0 {
+		return
+	}
+	if !r.kept {
 		var writes kv.Writes
 		writes.Delete(r.key)
 		// If this fails, the parcel is handed over again by a later run, and skipped.
 		_ = r.outlet.outbox.Apply(&writes, false)
+	}
+	if r.loans.count.Add(-1) == 0 {
+		r.loans.settled.announce()
 	}
 }

@@ -57,6 +57,7 @@ type Host struct {
 
 	sources     atomic.Int64 // that have not ended
 	sourcesGone signal
+	loans       sync.Map // by an outlet's sequence, as they outlast the outlet
 
 	reloading sync.Mutex // held by a reload, and to change finishing
 	finishing bool

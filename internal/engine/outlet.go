@@ -28,6 +28,9 @@ type outlet struct {
 	// The positions from backlog up to backlogEnd were stored by an earlier run, and are not yet loaded.
 	backlog, backlogEnd uint64
 
+	// awaited, if set, must be settled before anything more is delivered.
+	awaited *loans
+
 	mu      sync.Mutex
 	queue   []*parcel
 	changed signal
@@ -50,6 +53,8 @@ func openOutlet(r *route, name string) (*outlet, error) {
 	if found {
 		o.next, stored, err = layout.CutNumber(stored)
 		o.sequence, o.backlogEnd = string(stored), o.next
+		// If a reload has brought the outlet back, a route may still be at work on some of its backlog.
+		o.awaited = o.loans()
 	}
 	return o, err
 }
