@@ -24,6 +24,9 @@ func (o *outlet) deliver(ctx context.Context, first bool) error {
 	if err := o.awaitLoans(ctx); err != nil {
 		return err
 	}
+	if err := o.takeBack(); err != nil {
+		return err
+	}
 	// What another target refused, this one may take.
 	for i := range o.outputs {
 		o.outputs[i].Done = o.outputs[i].Done && o.outputs[i].Refusal == nil

@@ -60,13 +60,17 @@ func (r *route) closeSink(d *destination) {
 	}
 }
 
-func (r *route) retarget(d *destination, timeout time.Duration) {
+func (r *route) retarget(d *destination, file *config.File) {
 	o, replaced := d.outlet, d.outlet.target
 	if replaced != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), timeout)
+		ctx, cancel := context.WithTimeout(context.Background(), file.Host.StopTimeout)
 		defer cancel()
 		o.stop(ctx, false)
 		r.closeSink(replaced)
+		// A route that is about to be stopped may leave some output, which must not be overtaken.
+		if fed := replaced.route; r.durable && fed != nil && file.Routes[fed.name] == nil {
+			o.awaited = o.loans()
+		}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -10,6 +10,7 @@ import (
 
 const (
 	feeder = "[route.main]\nfrom = { type = 'test' }\nto = { type = 'route', name = 'fed' }\n"
+	direct = "[route.main]\nfrom = { type = 'test' }\nto = { type = 'test' }\n"
 	fed    = "[route.fed]\nkey = 'body.k'\nto = { type = 'test', name = 'fed' }\n"
 )
 
@@ -28,4 +29,26 @@ func TestARouteThatComesBackDoesNotRepeatItsHandOver(t *testing.T) {
 		r.finish()
 		r.want("fed", `{"k":"stuck","count":1}`)
 	})
+}
+
+func TestWhatARouteLeavesGoesFirstToTheSinkThatReplacesIt(t *testing.T) {
+	const retry = "retry = { delay = '1h' }\n"
+	for name, files := range map[string][2]string{
+		"cut short in prepare": {fed + retry + "prepare = ['m']\n", "dead_letter = { type = 'route', name = 'fed' }\n" + fed},
+		"removed":              {fed + retry + "handler = 'm'\n", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := newDurableRig(t, map[string]plugs.Func{"m": failsOnRequest})
+				r.start(feeder+files[0]+durable).send(`{"k":1}`, `{"k":1,"fails":1}`)
+				time.Sleep(time.Second)
+				must(t, r.host.Reload(r.plan(direct+files[1]+durable)))
+				r.send(`{"k":1,"n":2}`)
+				r.finish()
+				r.start(direct + durable).finish()
+				r.want("fed", `{"k":1}`)
+				r.want("out", `{"k":1,"fails":1}`, `{"k":1,"n":2}`)
+			})
+		})
+	}
 }

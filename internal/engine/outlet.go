@@ -31,11 +31,12 @@ type outlet struct {
 	// awaited, if set, must be settled before anything more is delivered.
 	awaited *loans
 
-	mu      sync.Mutex
-	queue   []*parcel
-	changed signal
-	closing bool // the goroutine is to end once it has nothing to deliver
-	leaving bool // or after the present delivery
+	mu       sync.Mutex
+	queue    []*parcel
+	returned []*parcel // by a route that left them, for the next target
+	changed  signal
+	closing  bool // the goroutine is to end once it has nothing to deliver
+	leaving  bool // or after the present delivery
 
 	delivery
 	lanes  atomic.Pointer[exchange.Lanes[*send]] // of a fanOut
@@ -71,6 +72,15 @@ func (o *outlet) store(writes *kv.Writes, p *parcel) {
 	if o.route.durable {
 		writes.Set(o.keyOf(p), binary.AppendUvarint(nil, uint64(p.count)), p.data)
 	}
+}
+
+// readParcel copies a parcel out of its stored form.
+func readParcel(first uint64, value []byte) (*parcel, error) {
+	count, size := binary.Uvarint(value)
+	if size <= 0 || count > uint64(len(value)) {
+		return nil, kv.ErrBadRecord
+	}
+	return &parcel{first: first, count: int(count), data: bytes.Clone(value[size:])}, nil
 }
 
 func (o *outlet) unstore(writes *kv.Writes, p *parcel) {
@@ -155,8 +165,7 @@ func (o *outlet) loadBacklog(limit int) (loaded []*parcel, err error) {
 	o.backlog = o.backlogEnd
 	scanErr := o.outbox.Scan(from, to, func(key, value []byte) bool {
 		first, _, keyErr := layout.CutNumber(key[len(o.outbox.Prefix):])
-		count, size := binary.Uvarint(value)
-		if keyErr != nil || size <= 0 || count > uint64(len(value)) {
+		if keyErr != nil {
 			err = kv.ErrBadRecord
 			return false
 		}
@@ -164,7 +173,10 @@ func (o *outlet) loadBacklog(limit int) (loaded []*parcel, err error) {
 			o.backlog = first
 			return false
 		}
-		p := &parcel{first: first, count: int(count), data: bytes.Clone(value[size:])}
+		var p *parcel
+		if p, err = readParcel(first, value); err != nil {
+			return false
+		}
 		o.route.undelivered.Add(p.load())
 		loaded, limit = append(loaded, p), limit-len(value)
 		return true

@@ -119,7 +119,7 @@ func (r *route) takeUp(p *program) {
 
 	for _, d := range p.sinks {
 		if d.outlet != nil && d.outlet.target != d {
-			r.retarget(d, p.file.Host.StopTimeout)
+			r.retarget(d, p.file)
 		}
 	}
 	// Resizing also waits for the attempts that could still add to those outlets.
