@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/pluglane/pluglane/internal/config"
@@ -90,10 +91,12 @@ func (r *route) allOutlets() map[string]*outlet {
 	return maps.Clone(r.outlets)
 }
 
-// strandedOutlets returns those that a program does not use, and that feed a route which it does not have.
+// strandedOutlets returns those that a program does not use, and that feed a route which its file does
+// not have after this one. That route would finish first, and might even feed this one.
 func (r *route) strandedOutlets(p *program) (stranded []*outlet) {
+	later := p.file.Order[slices.Index(p.file.Order, p.Route)+1:]
 	for name, o := range r.allOutlets() {
-		if fed := o.target.route; p.sinks[name] == nil && fed != nil && p.file.Routes[fed.name] == nil {
+		if fed := o.target.route; p.sinks[name] == nil && fed != nil && !slices.Contains(later, p.file.Routes[fed.name]) {
 			stranded = append(stranded, o)
 		}
 	}

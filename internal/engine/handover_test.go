@@ -52,3 +52,23 @@ func TestWhatARouteLeavesGoesFirstToTheSinkThatReplacesIt(t *testing.T) {
 		})
 	}
 }
+
+// The outlet of a sink that a reload has dropped may still hold output for a route, whose place in the order
+// of routes it no longer decides.
+func TestADroppedSinkHandsOverBeforeItsRouteFinishes(t *testing.T) {
+	const side = "outgoing = [{ use = 'set', to = 'destination', value = 'a' }]\ndestination.a = { type = 'route', name = 'fed' }\n"
+	const first = fed + "from = { type = 'test', name = 'idle' }\nprepare = ['m']\n"
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, map[string]plugs.Func{"m": func(a plugs.Attempt, _ *plugs.Message) (plugs.Verdict, error) {
+			if a.Number() == 1 {
+				return plugs.Retry, errOnPurpose
+			}
+			return plugs.Pass, nil
+		}})
+		r.start(fed + "prepare = ['m']\n" + direct + side).send(`{"k":1}`)
+		synctest.Wait()
+		must(t, r.host.Reload(r.plan(first+direct)))
+		r.finish()
+		r.want("fed", `{"k":1}`)
+	})
+}
