@@ -35,6 +35,7 @@ type rig struct {
 	host    *engine.Host
 	stop    context.CancelFunc
 	wasm    *runtime.Runtime
+	kinds   []connector.Kind // besides "test"
 
 	batches chan []string
 	// forgetful sources cannot deliver again, as stdin cannot.
@@ -95,11 +96,11 @@ func (r *rig) plan(text string) *engine.Plan {
 	}
 	path := filepath.Join(r.TempDir(), "exchange.toml")
 	must(r, os.WriteFile(path, []byte(text), 0o600))
-	file, err := config.Load(path, []connector.Kind{{
+	file, err := config.Load(path, append([]connector.Kind{{
 		Name:   "test",
 		Source: func() connector.SourceSettings { return &testSource{rig: r} },
 		Sink:   func() connector.SinkSettings { return &testSink{rig: r} },
-	}})
+	}}, r.kinds...))
 	must(r, err)
 	plan := &engine.Plan{File: file, Modules: map[string]engine.Module{}}
 	for name, plug := range r.modules {
