@@ -114,7 +114,8 @@ func TestABusyKeyGivesOthersTheirTurn(t *testing.T) {
 		}
 		began := time.Now()
 		_, err := x.Do(t.Context(), "B", 0)
-		if waited := time.Since(began); err != nil || waited > 4*time.Second {
+		// The job that is running, a turn of three, and its own.
+		if waited := time.Since(began); err != nil || waited > 5*time.Second {
 			t.Fatalf("B took %v: %v", waited, err)
 		}
 	})
