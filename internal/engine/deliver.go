@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -99,6 +100,12 @@ func (o *outlet) unpack(parcels []*parcel) (err error) {
 		}
 	}
 	return nil
+}
+
+// unpackInOrder is unpack for parcels that have come back in any order.
+func (o *outlet) unpackInOrder(parcels []*parcel) error {
+	slices.SortFunc(parcels, func(a, b *parcel) int { return cmp.Compare(a.first, b.first) })
+	return o.unpack(parcels)
 }
 
 // readmit checks output that was committed for what may have been another sink.

@@ -55,7 +55,7 @@ func (f *feed) queueErrands(receipt connector.Receipt, jobs ...*job) {
 	for i, j := range jobs {
 		j.origin, j.index, j.budget = o, i, &r.queued
 		r.queued.Add(j.load())
-		items[i] = exchange.Item[*job]{Key: j.key, Hash: exchange.Hash(j.key), Work: j}
+		items[i] = itemOf(r, false, j.key, j)
 		if j.mend != nil {
 			// The key's hash leads to its lane; another name there is another queue, which is not parked.
 			items[i].Key = append([]byte("edit of "), j.key...)

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -63,8 +62,7 @@ func (o *outlet) fanOut(ctx context.Context, sink connector.ConcurrentSink) (err
 	for _, s := range lanes.Close(waiting) {
 		left = append(left, s.parcel)
 	}
-	slices.SortFunc(left, func(a, b *parcel) int { return cmp.Compare(a.first, b.first) })
-	return cmp.Or(err, o.unpack(left))
+	return cmp.Or(err, o.unpackInOrder(left))
 }
 
 // split makes a send of each output of the outlet's delivery, in the store too.

@@ -13,17 +13,7 @@ import (
 
 // await waits for a condition that commits and deliveries bring about, and reports whether it came.
 func (r *route) await(ctx context.Context, condition func() bool) bool {
-	for {
-		settled := r.settled.next()
-		if condition() {
-			return true
-		}
-		select {
-		case <-settled:
-		case <-ctx.Done():
-			return false
-		}
-	}
+	return r.settled.await(ctx, condition)
 }
 
 // unfinished counts the jobs that have no outcome yet. A job moves from the first budget to the second.

@@ -1,9 +1,7 @@
 package engine
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"sync/atomic"
 
 	"github.com/pluglane/pluglane/internal/connector"
@@ -25,18 +23,10 @@ func (o *outlet) loans() *loans {
 }
 
 func (o *outlet) awaitLoans(ctx context.Context) error {
-	for o.awaited != nil {
-		settled := o.awaited.settled.next()
-		if o.awaited.count.Load() == 0 {
-			o.awaited = nil
-			break
-		}
-		select {
-		case <-settled:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	if l := o.awaited; l != nil && !l.settled.await(ctx, func() bool { return l.count.Load() == 0 }) {
+		return ctx.Err()
 	}
+	o.awaited = nil
 	return nil
 }
 
@@ -49,11 +39,10 @@ func (o *outlet) takeBack() error {
 	returned := o.returned
 	o.returned = nil
 	o.mu.Unlock()
-	slices.SortFunc(returned, func(a, b *parcel) int { return cmp.Compare(a.first, b.first) })
 	for _, p := range returned {
 		o.route.undelivered.Add(p.load())
 	}
-	return o.unpack(returned)
+	return o.unpackInOrder(returned)
 }
 
 // A parcelReceipt removes a parcel from the store once the route that it went to has settled all of it,

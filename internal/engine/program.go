@@ -113,6 +113,7 @@ func (r *route) newProgram(plan *Plan, routes map[string]*route) (p *program, er
 const preludeList = "prelude"
 
 func (r *route) newStages(p, running *program, settings []config.Stage) (stages []stage, err error) {
+	timeless := p.file.Timeless() // it looks at the input files
 	for _, s := range settings {
 		made := stage{Stage: s, logger: r.logger.With("stage", s.Name)}
 		if s.Builtin == nil {
@@ -121,7 +122,7 @@ func (r *route) newStages(p, running *program, settings []config.Stage) (stages 
 				p.stateTTLs[s.Name] = made.stateTTL
 			}
 		} else {
-			env := builtin.Env{Dedup: p.file.Dedup, Timeless: p.file.Timeless(), Window: running.windows[s.Window]}
+			env := builtin.Env{Dedup: p.file.Dedup, Timeless: timeless, Window: running.windows[s.Window]}
 			if s.Window != "" && env.Window == nil {
 				if env.Window, err = r.openWindow(s.Window); err != nil {
 					return nil, err

@@ -1,6 +1,9 @@
 package engine
 
-import "sync/atomic"
+import (
+	"context"
+	"sync/atomic"
+)
 
 // nudge wakes the one goroutine that reads the channel, unless it has a wake-up waiting already.
 func nudge(wake chan<- struct{}) {
@@ -28,5 +31,20 @@ func (s *signal) next() <-chan struct{} {
 func (s *signal) announce() {
 	if waiting := s.waiting.Swap(nil); waiting != nil {
 		close(*waiting)
+	}
+}
+
+// await waits for a condition whose changes are announced, and reports whether it came before ctx ended.
+func (s *signal) await(ctx context.Context, condition func() bool) bool {
+	for {
+		changed := s.next()
+		if condition() {
+			return true
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		}
 	}
 }
