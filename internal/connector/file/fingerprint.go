@@ -50,10 +50,14 @@ func startsLike(file *os.File, path string) bool {
 		return false
 	}
 	defer original.Close()
-	start := func(file *os.File) []byte {
-		span := make([]byte, fingerprintSpan)
-		n, _ := textIn{file}.ReadAt(span, 0) // a short read says enough
-		return span[:n]
-	}
-	return bytes.HasPrefix(start(original), start(file))
+	whole, _ := startOf(original) // a short read says enough
+	copied, _ := startOf(file)
+	return bytes.HasPrefix(whole, copied)
+}
+
+// startOf returns as much of the start of a file's text as can be read, which is never nil.
+func startOf(file *os.File) ([]byte, error) {
+	span := make([]byte, fingerprintSpan)
+	n, err := textIn{file}.ReadAt(span, 0)
+	return span[:n], err
 }

@@ -89,9 +89,8 @@ func (s *fileSource) findByContent(ctx context.Context, t *tracked) (*entry, err
 	var start []byte
 	for e := range s.catalog.logsOf(t.name) {
 		if start == nil {
-			start = make([]byte, fingerprintSpan)
-			n, err := textIn{t.file}.ReadAt(start, 0)
-			if start = start[:n]; errors.As(err, new(*fs.PathError)) {
+			var err error
+			if start, err = startOf(t.file); errors.As(err, new(*fs.PathError)) {
 				return nil, err
 			}
 		}
