@@ -51,6 +51,9 @@ type Shape struct {
 	Authenticates bool
 }
 
+// HasState reports whether what the route's source reads may be remembered in the data folder.
+func (s *Shape) HasState() bool { return s.Stateful || s.FeedsState }
+
 // ErrReaderGone is how a sink says that its pipe was closed. The host then stops quietly.
 var ErrReaderGone = Fatal(errors.New("the reader of the output has gone"))
 

@@ -48,7 +48,7 @@ func (m marker) remove(channel *amqp.Channel) error {
 func (s *source) claim(c *connection) error {
 	m := marker{markerOf(s.Queue), s.Queue, s.folder}
 	held := s.checkConsumers(c, 0)
-	wantsMarker := held == nil && broker.HasState(s.env)
+	wantsMarker := held == nil && s.env.HasState()
 	if held != nil && s.TakeOver {
 		return held
 	}
@@ -89,7 +89,7 @@ func (s *source) claim(c *connection) error {
 // may not declare the marker can go by.
 func (s *source) loadOwner() (err error) {
 	var heldErr error
-	if broker.HasState(s.env) {
+	if s.env.HasState() {
 		s.folder, err = broker.FolderName(s.env.Space)
 	} else {
 		s.folder, err = broker.PassingFolderName(s.env.Space)
@@ -99,7 +99,7 @@ func (s *source) loadOwner() (err error) {
 }
 
 func (s *source) recordHeld() error {
-	if s.hasHeld || !broker.HasState(s.env) {
+	if s.hasHeld || !s.env.HasState() {
 		return nil
 	}
 	s.hasHeld = true

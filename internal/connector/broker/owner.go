@@ -17,13 +17,10 @@ type Ownership struct {
 	TakeOver bool `toml:"take_over" doc:"Read even though earlier messages went to a host with another data folder, and so to other state. Set it for one start."`
 }
 
-// HasState reports whether what a route's source reads may be remembered in the data folder.
-func HasState(env connector.Env) bool { return env.Stateful || env.FeedsState }
-
 // Reconfigure is that of a source that reads its settings and its route once, when it opens. Such a one is
 // opened again if the route gains state, as only then does it leave the folder's name on the broker.
 func Reconfigure(running, next connector.SourceSettings, was, is connector.Env) (apply func()) {
-	if !reflect.DeepEqual(running, next) || HasState(is) && !HasState(was) || was.Limits.Headers != is.Limits.Headers {
+	if !reflect.DeepEqual(running, next) || is.HasState() && !was.HasState() || was.Limits.Headers != is.Limits.Headers {
 		return nil
 	}
 	return func() {}

@@ -108,7 +108,7 @@ func (r *reader) wanted(config jetstream.ConsumerConfig) jetstream.ConsumerConfi
 	config.FilterSubject, config.FilterSubjects = r.Subject, nil
 	config.AckPolicy, config.MaxAckPending, config.MaxDeliver, config.BackOff = jetstream.AckExplicitPolicy, r.Prefetch, -1, nil
 	config.FlowControl, config.IdleHeartbeat, config.DeliverGroup, config.HeadersOnly = true, heartbeat, "", false
-	if broker.HasState(r.env) {
+	if r.env.HasState() {
 		config.Description = ownerPrefix + r.folder
 	} else if strings.HasPrefix(config.Description, ownerPrefix) {
 		config.Description = ""

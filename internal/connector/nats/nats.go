@@ -94,7 +94,7 @@ func (s *sourceSettings) Traits() connector.Traits {
 }
 
 func (s *sourceSettings) CheckRoute(route connector.Shape) error {
-	if s.Group != "" && (!route.Unordered || route.Stateful || route.FeedsState) {
+	if s.Group != "" && (!route.Unordered || route.HasState()) {
 		return errors.New("a group would split a key's order and state among hosts; it needs a route with unordered = true, no dedup and no stateful route to feed")
 	}
 	return nil
