@@ -1,8 +1,6 @@
 package broker
 
 import (
-	"bytes"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,7 +10,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/pluglane/pluglane/internal/connector"
-	"github.com/pluglane/pluglane/internal/jsonscan"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -64,8 +61,8 @@ func Reply(result *connector.Result, correlationID string) *plugs.Message {
 		*reply = result.Replies[0]
 	case len(result.Replies) > 1:
 		var lines []byte
-		for _, output := range result.Replies {
-			lines = append(appendValue(lines, output), '\n')
+		for i := range result.Replies {
+			lines = append(append(lines, connector.JSONLine(&result.Replies[i])...), '\n')
 		}
 		reply.SetBody(lines)
 		reply.SetField(plugs.KindContentType, []byte("application/x-ndjson"))
@@ -75,17 +72,6 @@ func Reply(result *connector.Result, correlationID string) *plugs.Message {
 	}
 	reply.SetHeader(outcomeHeader, []byte(result.Outcome.String()))
 	return reply
-}
-
-// appendValue appends JSON on one line, text as a string, and other bytes in base64.
-func appendValue(dst []byte, output plugs.Message) []byte {
-	if output.Decode() == nil {
-		return append(dst, jsonscan.OneLine(bytes.Clone(output.Body()))...)
-	}
-	if quoted, err := jsonscan.AppendQuoted(dst, output.Body()); err == nil {
-		return quoted
-	}
-	return append(base64.StdEncoding.AppendEncode(append(dst, `{"base64":"`...), output.Body()), `"}`...)
 }
 
 // Unsendable returns the reply that stands in for one that the broker cannot carry.

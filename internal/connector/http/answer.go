@@ -83,7 +83,7 @@ func (q *request) answerTo(result *connector.Result, collected []byte) answer {
 	case len(outputs) > 1:
 		a.header = []string{"Content-Type", ndjsonType}
 		for i := range outputs {
-			a.body = append(append(a.body, valueOf(&outputs[i])...), '\n')
+			a.body = append(append(a.body, connector.JSONLine(&outputs[i])...), '\n')
 		}
 	default:
 		a.body, a.header = outputs[0].Body(), make([]string, 0, 4)

@@ -1,15 +1,13 @@
 package http
 
 import (
-	"bytes"
-	"encoding/base64"
 	"net/http"
 	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/pluglane/pluglane/internal/jsonscan"
+	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -34,12 +32,6 @@ func isLinesType(media string) bool {
 	return false
 }
 
-// holdsJSON reports whether the body is JSON, decoded or not.
-func holdsJSON(message plugs.Message) bool {
-	message.UseArena(nil)
-	return message.Decode() == nil
-}
-
 // codingOf returns the content_encoding, if it is one that HTTP knows. Others, such as json, leave the
 // body readable as its type.
 func codingOf(message *plugs.Message) string {
@@ -56,9 +48,9 @@ func typeOf(message *plugs.Message) string {
 	declared := string(message.Field(plugs.KindContentType))
 	usable := declared != "" && httpguts.ValidHeaderFieldValue(declared)
 	switch {
-	case usable && (!isJSONType(mediaType(declared)) || codingOf(message) != "" || holdsJSON(*message)):
+	case usable && (!isJSONType(mediaType(declared)) || codingOf(message) != "" || connector.HoldsJSON(*message)):
 		return declared
-	case holdsJSON(*message):
+	case connector.HoldsJSON(*message):
 		return jsonType
 	case utf8.Valid(message.Body()):
 		return "text/plain; charset=utf-8"
@@ -85,19 +77,4 @@ func eachHeader(message *plugs.Message, passes func(name string, value []byte) b
 
 func validHeader(name, value string) bool {
 	return httpguts.ValidHeaderFieldName(name) && httpguts.ValidHeaderFieldValue(value)
-}
-
-// valueOf returns a body as JSON on one line: JSON as it is, text as a string, other bytes in base64.
-func valueOf(message *plugs.Message) []byte {
-	body := message.Body()
-	if holdsJSON(*message) {
-		if body = jsonscan.Trim(body); bytes.IndexByte(body, '\n') < 0 && bytes.IndexByte(body, '\r') < 0 {
-			return body
-		}
-		return jsonscan.OneLine(bytes.Clone(body))
-	}
-	if quoted, err := jsonscan.AppendQuoted(nil, body); err == nil {
-		return quoted
-	}
-	return append(base64.StdEncoding.AppendEncode([]byte(`{"base64":"`), body), `"}`...)
 }

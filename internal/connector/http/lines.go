@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pluglane/pluglane/exchange"
+	"github.com/pluglane/pluglane/internal/connector"
 	"github.com/pluglane/pluglane/internal/jsonscan"
 	"github.com/pluglane/pluglane/plugs"
 )
@@ -56,7 +57,7 @@ func (q *request) checkFirstLine(line []byte) *answer {
 	case err == nil:
 	case !utf8.Valid(line):
 		return refusal(http.StatusBadRequest, "the body is not UTF-8; if it is packed, send Content-Encoding: gzip")
-	case holdsJSON(q.whole):
+	case connector.HoldsJSON(q.whole):
 		return refusal(http.StatusBadRequest, "the JSON is spread over several lines; put each value on one, or send it as %s", jsonType)
 	}
 	return nil
@@ -94,7 +95,7 @@ func (c *collector) Collect(input int, output *plugs.Message) {
 	if !c.setup.ReplyOutputs {
 		return
 	}
-	value := valueOf(output)
+	value := connector.JSONLine(output)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	a := &c.answers[input]
