@@ -2,6 +2,7 @@ package connector
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/pluglane/pluglane/kv"
@@ -125,9 +126,11 @@ type Batch struct {
 	// Hint is whatever the source needs to read the stream again from the start of this batch.
 	Hint []byte
 
-	// Interpret, if set, is SourceTraits.Interpret for the inputs that have no Fault. The engine runs it for
-	// several batches at once, perhaps after Submit has returned, and keeps them in order.
-	Interpret func(message *plugs.Message) error
+	// Parse, if set, completes the inputs with work that need not hold up the reading, such as checking JSON. It may
+	// add inputs after the first, for the records that Unparsed counts. The engine runs it for several batches at once,
+	// perhaps after Submit has returned, and keeps them in order.
+	Parse    func()
+	Unparsed struct{ Records, Bytes int } // at most
 
 	Receipt Receipt // optional
 	// WantsReplies has the outputs that name no destination put into each Result, as well as sent to `to`.
@@ -143,8 +146,9 @@ type Batch struct {
 
 // Add appends an empty input whose message uses the batch's arena. It is valid until the next Add.
 func (b *Batch) Add() *Input {
-	b.Inputs = append(b.Inputs, Input{})
+	b.Inputs = slices.Grow(b.Inputs, 1)[:len(b.Inputs)+1]
 	input := &b.Inputs[len(b.Inputs)-1]
+	*input = Input{}
 	input.Message.UseArena(&b.Arena)
 	return input
 }

@@ -39,13 +39,13 @@ func (set *Set) NewClaimer(settings Settings, ttl time.Duration, clock func() ti
 	return c
 }
 
-// Claim is [plugs.Attempt.Claim].
-func (c *Claimer) Claim(attempt plugs.Attempt, id []byte) plugs.Verdict {
+// Claim is [plugs.Attempt.Claim], given the [Digest] of the id.
+func (c *Claimer) Claim(attempt plugs.Attempt, id ID) plugs.Verdict {
 	if c.held == len(c.claims) {
 		c.claims = append(c.claims, &Claim{Owner: c})
 	}
 	claim := c.claims[c.held]
-	claim.ID = Digest(id)
+	claim.ID = id
 	if c.clock != nil {
 		c.now = c.clock()
 	}

@@ -48,8 +48,11 @@ func newLane[T any](number int, config *LanesConfig[T]) *lane[T] {
 func (l *lane[T]) deliver(since time.Time, items []Item[T]) {
 	nanos := since.UnixNano()
 	l.mu.Lock()
-	for _, item := range items {
-		l.inbox = append(l.inbox, arrival[T]{item, nanos})
+	before := len(l.inbox)
+	l.inbox = slices.Grow(l.inbox, len(items))[:before+len(items)]
+	for i := range items {
+		arrival := &l.inbox[before+i]
+		arrival.Item, arrival.since = items[i], nanos
 	}
 	l.rouse()
 	l.mu.Unlock()

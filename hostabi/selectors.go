@@ -39,7 +39,20 @@ const longestSelector = 64 << 10
 // resolve returns the part that a selector names and the name within it.
 func (s *Session) resolve(selector []byte) (part part, name []byte) {
 	s.Spend(len(selector))
-	head, name, dotted := plugs.CutSelector(selector)
+	// The commonest come first, as these cost a fraction of the search for the dot and the switch.
+	const state = "state."
+	if len(selector) > len(state) && string(selector[:len(state)]) == state {
+		s.inCall()
+		return partState, selector[len(state):]
+	} else if _, isMember := plugs.MemberSelector(selector); isMember {
+		s.inCall()
+		return partMessage, nil
+	}
+	return s.resolveOther(selector)
+}
+
+func (s *Session) resolveOther(selector []byte) (part part, name []byte) {
+	head, name, dotted := bytes.Cut(selector, []byte{'.'})
 	if !dotted {
 		switch string(head) {
 		case "error":
@@ -63,8 +76,6 @@ func (s *Session) resolve(selector []byte) (part part, name []byte) {
 			if s.settings.Script != nil {
 				return partScript, name
 			}
-		case "state":
-			part = partState
 		case "timer":
 			part = partTimer
 		case "table":
@@ -102,12 +113,20 @@ func (s *Session) get(selector []byte) (value []byte, found bool) {
 	if string(selector) == "body" && s.message != nil {
 		return s.message.Body(), true
 	}
+	part, name := s.resolve(selector)
+	if part == partState {
+		return s.state(name)
+	} else if part != partMessage {
+		return s.getOther(part, name)
+	}
+	value, found, err := s.message.Get(s.parse(selector))
+	must(err)
+	return value, found
+}
+
+func (s *Session) getOther(part part, name []byte) (value []byte, found bool) {
 	var err error
-	switch part, name := s.resolve(selector); part {
-	case partMessage:
-		value, found, err = s.message.Get(s.parse(selector))
-	case partState:
-		value, found = s.state(name)
+	switch part {
 	case partTimer:
 		var due time.Time
 		s.Spend(storeWork)

@@ -15,7 +15,16 @@ func AppendSized(dst, data []byte) []byte {
 
 // CutSized splits off what AppendSized wrote. Both results are nil if data is too short for it.
 func CutSized(data []byte) (sized, rest []byte) {
-	length, start := binary.Uvarint(data)
+	var length uint64
+	var start int
+	switch { // which spares most lengths the general loop
+	case len(data) > 0 && data[0] < 0x80:
+		length, start = uint64(data[0]), 1
+	case len(data) > 1 && data[1] < 0x80:
+		length, start = uint64(data[0]&0x7f)|uint64(data[1])<<7, 2
+	default:
+		length, start = binary.Uvarint(data)
+	}
 	if start <= 0 || length > uint64(len(data)-start) {
 		return nil, nil
 	}

@@ -2,10 +2,13 @@ package kv
 
 import "iter"
 
-// Writes are changes to a store, in order. They copy what they are given.
+// Writes are changes to a store, in order. They copy what they are given, but for SetBorrowed.
 type Writes struct {
 	data []byte
 	ends []writeEnds
+
+	borrowed      [][]byte
+	borrowedBytes int
 }
 
 // A Write is one change. Of a range, Key is the start and Value the end, which is left out.
@@ -26,11 +29,19 @@ const (
 
 type writeEnds struct {
 	op         WriteOp
+	borrowed   bool
 	key, value int
 }
 
 // Set stores the parts, joined, under key.
 func (w *Writes) Set(key []byte, parts ...[]byte) { w.add(OpSet, key, parts...) }
+
+// SetBorrowed is Set for a large value, which must stay as it is until Reset.
+func (w *Writes) SetBorrowed(key, value []byte) {
+	w.add(OpSet, key)
+	w.ends[len(w.ends)-1].borrowed = true
+	w.borrowed, w.borrowedBytes = append(w.borrowed, value), w.borrowedBytes+len(value)
+}
 
 // Delete removes key.
 func (w *Writes) Delete(key []byte) { w.add(OpDelete, key) }
@@ -49,22 +60,27 @@ func (w *Writes) Add(other *Writes) {
 func (w *Writes) Len() int { return len(w.ends) }
 
 // Size is the count of bytes in their keys and values.
-func (w *Writes) Size() int { return len(w.data) }
+func (w *Writes) Size() int { return len(w.data) + w.borrowedBytes }
 
 // Reset forgets the writes. It keeps their memory unless that is unusually large.
 func (w *Writes) Reset() {
 	if cap(w.data) > 16<<20 {
 		*w = Writes{}
 	}
-	w.data, w.ends = w.data[:0], w.ends[:0]
+	clear(w.borrowed)
+	w.data, w.ends, w.borrowed, w.borrowedBytes = w.data[:0], w.ends[:0], w.borrowed[:0], 0
 }
 
 // All yields the writes in order.
 func (w *Writes) All() iter.Seq[Write] {
 	return func(yield func(Write) bool) {
-		start := 0
+		start, borrowed := 0, w.borrowed
 		for _, end := range w.ends {
-			if !yield(Write{end.op, w.data[start:end.key], w.data[end.key:end.value]}) {
+			value := w.data[end.key:end.value]
+			if end.borrowed {
+				value, borrowed = borrowed[0], borrowed[1:]
+			}
+			if !yield(Write{end.op, w.data[start:end.key], value}) {
 				return
 			}
 			start = end.value
@@ -78,5 +94,5 @@ func (w *Writes) add(op WriteOp, key []byte, parts ...[]byte) {
 	for _, part := range parts {
 		w.data = append(w.data, part...)
 	}
-	w.ends = append(w.ends, writeEnds{op, keyEnd, len(w.data)})
+	w.ends = append(w.ends, writeEnds{op, false, keyEnd, len(w.data)})
 }

@@ -102,7 +102,8 @@ var envelopeMembers = [...][]byte{[]byte("body"), []byte("fields"), []byte("head
 const maxEnvelopeHeaders = 1000
 
 func (m *Message) unwrap(withAddresses bool) error {
-	doc, err := m.doc()
+	var doc jsonscan.Doc
+	err := m.doc(&doc)
 	if err != nil {
 		return fmt.Errorf("the envelope is %w", err)
 	}

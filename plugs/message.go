@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/pluglane/pluglane/internal/cacheline"
 	"github.com/pluglane/pluglane/internal/jsonscan"
 )
 
@@ -131,18 +132,34 @@ func (m *Message) check() error {
 // ByteOrderMark is what some programs put before UTF-8 text.
 const ByteOrderMark = "\uFEFF"
 
-// doc returns the body for reading or changing its members. JSON loses its byte order mark here if it still
-// has one, because it came packed or signed.
-func (m *Message) doc() (jsonscan.Doc, error) {
+// doc fills in the body as a document, for reading or changing its members. That is too large to return at no cost.
+func (m *Message) doc(doc *jsonscan.Doc) (err error) {
 	if !m.indexed {
-		body := m.body
-		m.body = bytes.TrimPrefix(body, []byte(ByteOrderMark))
-		if err := m.check(); err != nil {
-			m.body = body
-			return jsonscan.Doc{}, err
-		}
+		err = m.indexBody()
 	}
-	return jsonscan.Doc{Text: m.body, Index: m.index}, nil
+	doc.Text, doc.Index = m.body, m.index
+	return err
+}
+
+// indexBody has JSON lose its byte order mark if it still has one, because it came packed or signed.
+func (m *Message) indexBody() error {
+	body := m.body
+	m.body = bytes.TrimPrefix(body, []byte(ByteOrderMark))
+	err := m.check()
+	if err != nil {
+		m.body = body
+	}
+	return err
+}
+
+// Prefetch loads the start of the body and its index into the processor's cache. The result means nothing, but
+// must be used, or the compiler drops the reads.
+func (m *Message) Prefetch() int {
+	sum := cacheline.Touch(m.body)
+	if m.indexed && len(m.index) > 0 {
+		sum += m.index[0].Size() + m.index[len(m.index)/2].Size() + m.index[len(m.index)-1].Size()
+	}
+	return sum
 }
 
 // ID returns message_id, which is empty if the message has none.

@@ -106,8 +106,8 @@ func (m *Message) Delete(s Selector) error {
 		if len(m.body) == 0 {
 			return nil
 		}
-		doc, err := m.doc()
-		if err != nil {
+		var doc jsonscan.Doc
+		if err := m.doc(&doc); err != nil {
 			return s.explain(fmt.Errorf("the body is %w", err))
 		}
 		body, err := doc.Delete(m.Buffer(len(m.body)), s.name)
@@ -130,8 +130,8 @@ func (m *Message) member(s Selector) ([]byte, error) {
 	if len(m.body) == 0 {
 		return nil, nil
 	}
-	doc, err := m.doc()
-	if err != nil {
+	var doc jsonscan.Doc
+	if err := m.doc(&doc); err != nil {
 		return nil, fmt.Errorf("the body is %w", err)
 	}
 	if s.name == nil {
@@ -151,8 +151,8 @@ func (m *Message) setMember(path, value []byte) error {
 		}
 		m.SetJSON([]byte("{}"))
 	}
-	doc, err := m.doc()
-	if err != nil {
+	var doc jsonscan.Doc
+	if err := m.doc(&doc); err != nil {
 		return fmt.Errorf("the body is %w", err)
 	}
 	const punctuation = len(`,"":`)

@@ -46,7 +46,8 @@ func (m *Message) ReadRecord(data []byte) (rest []byte, err error) {
 	if len(data) == 0 {
 		return nil, kv.ErrBadRecord
 	}
-	*m = Message{arena: m.arena, decoded: data[0]&recordDecoded != 0, replaced: data[0]&recordReplaced != 0}
+	m.labels, m.index, m.checked, m.indexed = nil, nil, false, false
+	m.decoded, m.replaced = data[0]&recordDecoded != 0, data[0]&recordReplaced != 0
 	m.body, data = kv.CutSized(data[1:])
 	m.id, data = kv.CutSized(data)
 	count, size := binary.Uvarint(data)

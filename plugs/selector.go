@@ -24,7 +24,10 @@ type Selector struct {
 
 // ParseSelector reads a selector without allocating. The result points into text.
 func ParseSelector(text []byte) (Selector, error) {
-	head, name, dotted := CutSelector(text)
+	if member, is := MemberSelector(text); is {
+		return member, nil
+	}
+	head, name, dotted := bytes.Cut(text, []byte{'.'})
 	if !dotted {
 		if string(head) == "body" {
 			return Selector{Kind: KindBody}, nil
@@ -43,10 +46,6 @@ func ParseSelector(text []byte) (Selector, error) {
 		}
 	} else if len(name) > 0 {
 		switch string(head) {
-		case "body":
-			return Selector{KindMemberText, name}, nil
-		case "json":
-			return Selector{KindMemberJSON, name}, nil
 		case "header":
 			return Selector{KindHeader, name}, nil
 		case "query", "path", "broker":
@@ -57,14 +56,15 @@ func ParseSelector(text []byte) (Selector, error) {
 		ErrUnknownSelector, string(text), strings.Join(fieldNames, ", "))
 }
 
-// CutSelector cuts a selector at its first dot. That is so near the start that bytes.Cut takes several times as long.
-func CutSelector(text []byte) (head, name []byte, dotted bool) {
-	for i, c := range text {
-		if c == '.' {
-			return text[:i], text[i+1:], true
-		}
+// MemberSelector is the part of ParseSelector for body.PATH and json.PATH, which most selectors are.
+func MemberSelector(text []byte) (_ Selector, is bool) {
+	const head = len("body.")
+	if len(text) > head && string(text[:head]) == "body." {
+		return Selector{KindMemberText, text[head:]}, true
+	} else if len(text) > head && string(text[:head]) == "json." {
+		return Selector{KindMemberJSON, text[head:]}, true
 	}
-	return text, nil, false
+	return Selector{}, false
 }
 
 // MustSelector is ParseSelector for a selector written in the program; it panics on a wrong one.

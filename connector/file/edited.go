@@ -57,9 +57,10 @@ func markOf(input *connector.Input) recordMark {
 	return mark
 }
 
+const sampledFirst = 4
+
 func (s *sample) add(inputs []connector.Input) {
-	const firstFew = 4
-	for i := 0; i < len(inputs) && len(s.First) < firstFew; i++ {
+	for i := 0; i < len(inputs) && len(s.First) < sampledFirst; i++ {
 		if inputs[i].To > s.Last.To {
 			s.First = append(s.First, markOf(&inputs[i]).Hash)
 		}
@@ -84,6 +85,7 @@ type comparison struct {
 func (*comparison) NewBatch() *connector.Batch { return new(connector.Batch) }
 
 func (c *comparison) Submit(_ context.Context, batch *connector.Batch) error {
+	batch.Parse()
 	old := c.old.Last
 	distance := func(m recordMark) uint64 { return max(m.To, old.To) - min(m.To, old.To) }
 	for i := range batch.Inputs {

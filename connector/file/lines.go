@@ -10,16 +10,21 @@ import (
 	"github.com/pluglane/pluglane/internal/textfile"
 )
 
-// nextLine reads one line of the formats jsonl and lines.
+// nextLines reads a line of the formats jsonl and lines. Once the batch has those that a sample takes, it goes on to
+// the last record that the buffer holds.
+func (r *recordReader) nextLines(last bool) error {
+	before := r.Position
+	err := r.nextLine(last)
+	if err == nil && r.Position != before && r.batch != nil && len(r.batch.Inputs) == sampledFirst && r.leaveUnparsed() {
+		return r.nextLine(last)
+	}
+	return err
+}
+
 func (r *recordReader) nextLine(last bool) error {
 	line, err := r.text.ReadSlice('\n')
-	if len(line) > 0 && line[0] == 0 && (r.format == formatJSONL || r.padded && r.Line == 0) {
-		nuls := textfile.LeadingNULs(line)
-		line = line[nuls:]
-		r.Offset += int64(nuls)
-		if len(line) == 0 && errors.Is(err, bufio.ErrBufferFull) {
-			return nil
-		}
+	if line = r.skipNULs(line); len(line) == 0 && errors.Is(err, bufio.ErrBufferFull) {
+		return nil
 	}
 	length, ending := len(line), lineEnding(line, 0)
 	if err == bufio.ErrBufferFull { //nolint:errorlint // It is returned as itself, and this is the hot path.
@@ -36,7 +41,21 @@ func (r *recordReader) nextLine(last bool) error {
 	if err != nil && (length == 0 || !r.endsRecord(err, last)) {
 		return err
 	}
+	return r.addLine(line, length, ending, err)
+}
 
+func (r *recordReader) skipNULs(line []byte) []byte {
+	if len(line) == 0 || line[0] != 0 || r.format != formatJSONL && (!r.padded || r.Line > 0) {
+		return line
+	}
+	nuls := textfile.LeadingNULs(line)
+	r.Offset += int64(nuls)
+	return line[nuls:]
+}
+
+// addLine moves the cursor past a line of that length, and makes an input of it unless it is blank. It returns the
+// error of the read that ended the line, if it has none of its own.
+func (r *recordReader) addLine(line []byte, length, ending int, err error) error {
 	size := length - ending
 	end := r.Offset + int64(size)
 	line = line[:min(size, len(line))]

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/pluglane/pluglane/connector"
@@ -70,6 +71,8 @@ type recordReader struct {
 	unread     []byte // what comes before the rest of text, as it proved to be no part of the last record
 	batch      *connector.Batch
 	batchStart cursor
+	unparsed   *unparsedLines // of the batch
+	inArena    bool           // the text is the batch's already, so a body needs no copy
 	// withheld says that the text ends with a whole record that may belong to a half-written one before it.
 	// quiet says that the writer has had time to finish that one.
 	withheld, quiet bool
@@ -120,7 +123,7 @@ func (r *recordReader) read(ctx context.Context, raw io.Reader, last bool) (err 
 		}
 	}
 	r.withheld = false
-	next := r.nextLine
+	next := r.nextLines
 	if r.format == formatJSON {
 		next = r.nextDocument
 	} else if csv.IsFormat(r.format) {
@@ -128,7 +131,7 @@ func (r *recordReader) read(ctx context.Context, raw io.Reader, last bool) (err 
 	}
 	for err == nil {
 		err = next(last)
-		if r.batch != nil && (len(r.batch.Inputs) >= batchInputs || r.Offset-r.batchStart.Offset >= readSize) {
+		if r.batch != nil && (r.unparsed != nil || len(r.batch.Inputs) >= batchInputs || r.Offset-r.batchStart.Offset >= readSize) {
 			// What was taken from a pipe cannot be read again, so a stop waits for the next read. Of packed
 			// data that could be far off.
 			r.submit(ctx)
@@ -163,7 +166,11 @@ func (r *recordReader) checkStart() error {
 // add makes an input of a record, before the cursor moves past it. Of one that is too large, body is only the
 // first part. interruption is the error of the read that ended it, if any.
 func (r *recordReader) add(start int64, body []byte, size int, interruption error) {
-	if input := r.admit(start, body, size, interruption); input != nil {
+	switch input := r.admit(start, body, size, interruption); {
+	case input == nil:
+	case r.inArena:
+		input.Message.SetBody(slices.Clip(body))
+	default:
 		input.Message.SetBody(r.batch.Arena.Copy(body))
 	}
 }
@@ -214,13 +221,22 @@ func (r *recordReader) gather(piece []byte) {
 }
 
 func (r *recordReader) submit(ctx context.Context) {
-	batch := r.batch
-	r.batch = nil
+	batch, unparsed, format := r.batch, r.unparsed, r.format
+	r.batch, r.unparsed = nil, nil
 	if batch == nil {
 		return
 	}
 	batch.Origin, batch.Stream, batch.Floor = r.name, r.stream, r.skip
-	batch.Interpret = func(message *plugs.Message) error { return interpret(r.format, message) }
+	batch.Parse = func() {
+		if unparsed != nil {
+			unparsed.parse()
+		}
+		for i := range batch.Inputs {
+			if input := &batch.Inputs[i]; input.Fault == nil {
+				input.Fault = interpret(format, &input.Message)
+			}
+		}
+	}
 	if r.checkpoint != nil {
 		batch.Hint = r.checkpoint(r.batchStart, batch.Inputs)
 	}

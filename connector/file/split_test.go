@@ -35,10 +35,8 @@ type collector struct {
 func (*collector) NewBatch() *connector.Batch { return new(connector.Batch) }
 
 func (c *collector) Submit(_ context.Context, batch *connector.Batch) error {
+	batch.Parse()
 	for _, input := range batch.Inputs {
-		if input.Fault == nil {
-			input.Fault = batch.Interpret(&input.Message)
-		}
 		c.records = append(c.records, record{string(input.Message.Body()), input.Line, input.From, input.To, input.Fault != nil})
 	}
 	return nil

@@ -26,10 +26,17 @@ func (f Filter) MayHave(item [2]uint64) bool {
 	return binary.LittleEndian.Uint64(word)&mask == mask
 }
 
+// WordOf returns where the item's bits start, for a prefetch.
+func (f Filter) WordOf(item [2]uint64) *byte { return &f[f.offset(item)] }
+
+func (f Filter) offset(item [2]uint64) uint64 {
+	place, _ := bits.Mul64(item[0], uint64(len(f)/8))
+	return 8 * place
+}
+
 func (f Filter) locate(item [2]uint64) (word []byte, mask uint64) {
 	for i := range 6 {
 		mask |= 1 << (item[1] >> (6 * i) & 63)
 	}
-	place, _ := bits.Mul64(item[0], uint64(len(f)/8))
-	return f[8*place:], mask
+	return f[f.offset(item):], mask
 }

@@ -20,9 +20,7 @@ func (b *Buffer[A]) Open() *A {
 		c := b.committer
 		c.mu.Lock()
 		b.listed, c.opened = true, append(c.opened, b)
-		if len(c.opened) == 1 && c.behind.Load() {
-			c.timer.Reset(lingerBehind)
-		} else if len(c.opened) == 1 {
+		if len(c.opened) == 1 {
 			c.timer.Reset(Linger)
 		}
 		c.mu.Unlock()

@@ -11,8 +11,8 @@
 // opens its buffer before it lets anything it did be seen, and the committer empties all buffers that have
 // been opened while it holds all their locks.
 //
-// A backend with a backlog may let a transaction grow. It is then given the outputs early, and all else stays in the
-// buffers, where a later change of a value replaces the earlier.
+// While the lanes are behind, the Group may let a transaction grow. It then takes the results and the outputs early,
+// and all else stays in the buffers, where a later change of a value replaces the earlier.
 package commit
 
 import (
@@ -28,10 +28,12 @@ import (
 
 // A Group gathers the attempts A of one commit. Only the committer's goroutine calls it.
 type Group[A any] interface {
+	// Growth returns how long the transaction may wait for more attempts, or 0.
+	Growth() time.Duration
 	// TakeResults moves the results and the outputs of a buffer's attempts into the group.
 	TakeResults(attempts *A)
-	// Gather gives those to the backend. It reports false if the transaction cannot wait.
-	Gather(backend connector.Gatherer, transaction *connector.Transaction) (bool, error)
+	// Gather may give those to the backend. It reports false if the transaction cannot wait after all.
+	Gather(transaction *connector.Transaction) (bool, error)
 	// Take empties a buffer's attempts into the group.
 	Take(attempts *A, transaction *connector.Transaction)
 	// Record completes the transaction. It is called again if the backend refuses some of the outputs.
@@ -44,10 +46,9 @@ type Group[A any] interface {
 
 // A Committer is the one goroutine that commits a partition's attempts.
 type Committer[A any] struct {
-	backend  connector.Backend
-	gatherer connector.Gatherer // or nil
-	group    Group[A]
-	failed   func(error)
+	backend connector.Backend
+	group   Group[A]
+	failed  func(error)
 
 	mu     invariant.Mutex[invariant.Leaf]
 	opened []*Buffer[A] // since the last commit began
@@ -56,8 +57,6 @@ type Committer[A any] struct {
 	kicked    chan struct{}
 	timer     *time.Timer
 	stored    atomic.Uint64
-	behind    atomic.Bool
-	fills     atomic.Int32 // since the last commit began
 	busySince atomic.Pointer[time.Time]
 	closed    chan struct{}
 
@@ -79,22 +78,12 @@ type hook struct {
 // unless the lanes are behind.
 const Linger = time.Millisecond
 
-// While the lanes are behind their source, a commit waits for this long or for this many calls of Filled. Larger
-// commits need fewer syncs, and write a value that changes often fewer times.
-const (
-	lingerBehind = 20 * time.Millisecond
-	fillsBehind  = 24
-)
-
-// longestGather is how long a transaction may grow.
-const longestGather = 500 * time.Millisecond
-
 // ErrClosed is the error of a hook that came after the last commit.
 var ErrClosed = errors.New("the host stopped first")
 
 // New returns a committer, for Run to be called. failed is told of the first error, after which nothing is stored.
-func New[A any](backend connector.Backend, gatherer connector.Gatherer, group Group[A], failed func(error)) *Committer[A] {
-	c := &Committer[A]{backend: backend, gatherer: gatherer, group: group, failed: failed, kicked: make(chan struct{}, 1), closed: make(chan struct{})}
+func New[A any](backend connector.Backend, group Group[A], failed func(error)) *Committer[A] {
+	c := &Committer[A]{backend: backend, group: group, failed: failed, kicked: make(chan struct{}, 1), closed: make(chan struct{})}
 	c.transaction.Writes = new(kv.Writes)
 	c.timer = time.AfterFunc(Linger, c.Kick)
 	return c
@@ -102,16 +91,6 @@ func New[A any](backend connector.Backend, gatherer connector.Gatherer, group Gr
 
 // Kick has a commit begin as soon as it can.
 func (c *Committer[A]) Kick() { signal.Nudge(c.kicked) }
-
-// SetBehind says whether the lanes have a long queue before them.
-func (c *Committer[A]) SetBehind(behind bool) { c.behind.Store(behind) }
-
-// Filled says that a buffer has taken another few hundred attempts.
-func (c *Committer[A]) Filled() {
-	if !c.behind.Load() || c.fills.Add(1) >= fillsBehind {
-		c.Kick()
-	}
-}
 
 // Stored counts the commits that have ended. The one under way has the next number.
 func (c *Committer[A]) Stored() uint64 { return c.stored.Load() }
@@ -177,7 +156,8 @@ func (c *Committer[A]) Run() {
 
 // gather reports whether the transaction can wait for more attempts.
 func (c *Committer[A]) gather() bool {
-	if c.gatherer == nil || c.failure != nil || !c.gatherer.Gathering() {
+	growth := c.group.Growth()
+	if growth == 0 || c.failure != nil {
 		return false
 	}
 	c.mu.Lock()
@@ -191,22 +171,17 @@ func (c *Committer[A]) gather() bool {
 		c.group.TakeResults(&b.attempts)
 		b.mu.Unlock()
 	}
-	t := &c.transaction
-	taken, err := c.group.Gather(c.gatherer, t)
+	canWait, err := c.group.Gather(&c.transaction)
 	if !errors.Is(err, connector.ErrRefused) {
 		c.check(err)
 	}
-	if taken {
-		t.Gathered, t.Outputs = t.Gathered || len(t.Outputs) > 0, t.Outputs[:0]
-		if c.gathered == nil {
-			c.gathered = time.After(longestGather)
-		}
+	if canWait && c.gathered == nil {
+		c.gathered = time.After(growth)
 	}
-	return taken
+	return canWait
 }
 
 func (c *Committer[A]) commit() {
-	c.fills.Store(0)
 	hooks := c.collect()
 	for _, h := range hooks {
 		c.check(h.run(c.transaction.Writes))

@@ -13,31 +13,26 @@ import (
 	"github.com/pluglane/pluglane/plugs"
 )
 
-// content is what a state value or a timer holds.
-type content struct {
+// A cell is a state value or a timer as the last successful attempt left it. Its lane changes it only
+// with its buffer open, which is also when the committer reads it. It fills two cache lines.
+type cell struct {
+	key     string // in the store, after the route's prefix
 	value   []byte
 	stamp   uint64 // Unix ms: when a value was written, or when a timer is due
 	present bool
-}
+	changed bool  // since it was last given to the store
+	draft   int32 // 1 + its index among the attempt's drafts, or 0
 
-// A cell is a state value or a timer as the last successful attempt left it. Its lane changes it only
-// with its buffer open, which is also when the committer reads it.
-type cell struct {
-	key string // in the store, after the route's prefix
-	content
-	draft int32 // 1 + its index among the attempt's drafts, or 0
-
-	// generation is the cache's when the cell was last used. next is the cell that was used after it then, which
-	// is likely to be so again.
-	generation uint32
+	// next is the cell that was used after it last time, which is likely to be so again. generation is the cache's
+	// when the cell was last used.
 	next       *cell
-
-	changed   bool   // since it was last given to the store
-	commit    uint64 // the number of the commit in which that was
-	scheduled uint64 // the due time under which the store lists the timer, or 0
+	generation uint32
 
 	// small holds the key and the value where they fit, which spares two allocations and two cache misses.
-	small [48]byte
+	small [44]byte
+
+	commit    uint64 // the number of the commit in which it was last given to the store
+	scheduled uint64 // the due time under which the store lists the timer, or 0
 }
 
 func newCell(key []byte) *cell {
@@ -61,9 +56,14 @@ func (p *partition) commits(c *cell) bool {
 
 // A draft is an attempt's view of a cell.
 type draft struct {
-	cell *cell
-	content
-	written bool
+	cell             *cell
+	value            []byte
+	stamp            uint64
+	present, written bool
+}
+
+func (d *draft) write(value []byte, stamp uint64, present bool) {
+	d.value, d.stamp, d.present, d.written = value, stamp, present, true
 }
 
 // A stateCache holds the cells that a lane has used lately, in two generations. When the recent one has
@@ -82,51 +82,58 @@ type stateCache struct {
 	key, storeKey []byte // scratch
 	err           error  // from the store
 
-	// The first cell of the last attempt, but for its key, for prefetch.
-	firstRow  layout.Row
-	firstName layout.Cell
+	// For prefetch:
+	firstHash  uint64 // of the first cell that was used since the last one, but for its key
+	firstKnown bool
+	ahead      []jobCell // what it found for the jobs that have not run yet
+	aheadRoom  [mostPrefetched]jobCell
+	expected   *cell // likely to be the attempt's first
 }
 
-const cellOverhead = 180
+const cellOverhead = 164
 
 func newStateCache(p *partition) *stateCache {
 	return &stateCache{partition: p, seed: maphash.MakeSeed()}
 }
 
 // draft returns the attempt's view of a cell, which is valid until the next call.
-func (c *stateCache) draft(row layout.Row, name layout.Cell) (*draft, error) {
-	c.key = name.Append(append(c.key[:0], byte(row)))
-	var found *cell
-	last := len(c.drafts) - 1
+func (c *stateCache) draft(row layout.Row, module string, key, name []byte) (*draft, error) {
+	c.key = layout.AppendCell(append(c.key[:0], byte(row)), module, key, name)
+	found, last := c.expected, len(c.drafts)-1
 	if last >= 0 {
 		// Reading a value and then writing it is the common case, and needs one look-up.
 		before := c.drafts[last].cell
 		if before.key == string(c.key) {
 			return &c.drafts[last], nil
-		} else if next := before.next; next != nil && next.generation == c.generation && next.key == string(c.key) {
-			found = next
 		}
-	} else {
-		c.firstRow, c.firstName.Module, c.firstName.Name = row, name.Module, append(c.firstName.Name[:0], name.Name...)
+		found = before.next
+	} else if !c.firstKnown {
+		c.firstHash, c.firstKnown = c.hash(row, module, name), true
 	}
-	if found == nil {
-		if found = c.find(); found == nil {
+	if found == nil || found.generation != c.generation || found.key != string(c.key) {
+		if found = c.find(c.hash(row, module, name) + maphash.Bytes(c.seed, key)); found == nil {
 			return nil, c.err
 		} else if last >= 0 && found.draft == 0 {
 			c.drafts[last].cell.next = found
 		}
 	}
 	if found.draft == 0 {
-		c.drafts = append(c.drafts, draft{cell: found, content: found.content})
+		c.drafts = slices.Grow(c.drafts, 1)[:last+2]
+		d := &c.drafts[last+1]
+		d.cell, d.value, d.stamp, d.present, d.written = found, found.value, found.stamp, found.present, false
 		c.draftBytes += len(found.key) + len(found.value)
 		found.draft = int32(len(c.drafts))
 	}
 	return &c.drafts[found.draft-1], nil
 }
 
+// hash is a cell's hash, but for that of its key, which is added to it.
+func (c *stateCache) hash(row layout.Row, module string, name []byte) uint64 {
+	return uint64(row) + 3*maphash.String(c.seed, module) + 5*maphash.Bytes(c.seed, name)
+}
+
 // find returns the cell of c.key, and makes it a recent one.
-func (c *stateCache) find() *cell {
-	hash := maphash.Bytes(c.seed, c.key)
+func (c *stateCache) find(hash uint64) *cell {
 	found := c.recent.find(hash, c.key)
 	if found != nil {
 		return found
@@ -180,8 +187,7 @@ func (c *stateCache) commit(f *finished) {
 				if !target.changed {
 					f.cells, grown = append(f.cells, target), len(target.key)+len(target.value)
 				}
-				f.stateBytes += max(grown, 0)
-				f.uncharged.Bytes += max(grown, 0)
+				f.hold(max(grown, 0))
 			}
 			target.changed = true
 		}

@@ -17,8 +17,20 @@ func (t *cellTable) find(hash uint64, key []byte) *cell {
 		return nil
 	}
 	for at := hash; ; at++ {
-		slot := &t.slots[at&uint64(len(t.slots)-1)]
+		slot := t.home(at)
 		if slot.cell == nil || slot.hash == hash && slot.cell.key == string(key) {
+			return slot.cell
+		}
+	}
+}
+
+// home returns the slot at which a search of a table that is not empty begins.
+func (t *cellTable) home(hash uint64) *cellSlot { return &t.slots[hash&uint64(len(t.slots)-1)] }
+
+// likely is find with no look at the cell, which may therefore be another.
+func (t *cellTable) likely(hash uint64) *cell {
+	for at := hash; ; at++ {
+		if slot := t.home(at); slot.cell == nil || slot.hash == hash {
 			return slot.cell
 		}
 	}

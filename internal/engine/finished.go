@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/pluglane/pluglane/connector"
 	"github.com/pluglane/pluglane/exchange"
+	"github.com/pluglane/pluglane/internal/layout"
 	"github.com/pluglane/pluglane/internal/outbox"
 	"github.com/pluglane/pluglane/kv"
 	"github.com/pluglane/pluglane/plugs"
@@ -11,14 +12,16 @@ import (
 // finished is what some attempts did, on its way to a transaction.
 type finished struct {
 	results  []result
+	counted  []counted
+	spans    []layout.Span // of the counted jobs that have a progress
 	outputs  []targetSegment
 	cells    []*cell
 	journals []journalEntries
 	writes   kv.Writes // to backlogs
 	scratch  []byte
 
-	uncharged  exchange.Load // the output and state that are not yet on the partition's budget
-	stateBytes int           // of the cells
+	uncharged exchange.Load // the output and state that are not yet on the partition's budget
+	heldBytes int           // of the cells and the counted results, which are on that budget until the commit
 }
 
 // A result is how a job ended.
@@ -92,11 +95,22 @@ func (f *finished) addEntries(journal plugs.Journal, entries []byte) {
 	f.journals = append(f.journals, journalEntries{journal, append([]byte(nil), entries...)})
 }
 
-func (f *finished) reset() {
+func (f *finished) hold(bytes int) {
+	f.heldBytes += bytes
+	f.uncharged.Bytes += bytes
+}
+
+func (f *finished) resetResults() {
 	clear(f.results)
+	clear(f.counted)
 	clear(f.outputs)
+	f.results, f.counted, f.spans, f.outputs, f.heldBytes = f.results[:0], f.counted[:0], f.spans[:0], f.outputs[:0], 0
+}
+
+func (f *finished) reset() {
+	f.resetResults()
 	clear(f.cells)
-	f.results, f.outputs, f.cells, f.stateBytes = f.results[:0], f.outputs[:0], f.cells[:0], 0
+	f.cells = f.cells[:0]
 	f.writes.Reset()
 	for i := range f.journals {
 		f.journals[i].entries = f.journals[i].entries[:0]

@@ -2,35 +2,56 @@ package engine
 
 import (
 	"slices"
+	"time"
 
 	"github.com/pluglane/pluglane/connector"
 	"github.com/pluglane/pluglane/plugs"
 )
 
-// Gather gives the backend the outputs ahead of their transaction, and frees their jobs, so that the transaction
-// can outgrow the queue. It reports false if anything in the group waits for the commit.
-func (g *group) Gather(backend connector.Gatherer, transaction *connector.Transaction) (bool, error) {
-	p := g.partition
-	// Lanes stop once the state that waits has filled the budget.
-	if 2*g.stateBytes > p.undelivered.Limit().Bytes || slices.ContainsFunc(g.results, result.isAwaited) || slices.ContainsFunc(g.outputs, targetSegment.needsLog) {
-		return false, nil
+// While the lanes are behind their source, a transaction grows. It then needs fewer syncs or requests for each
+// message, and writes a value that changes often fewer times.
+
+// Growth returns how long the transaction may grow for, or 0 unless the lanes are behind.
+func (g *group) Growth() time.Duration {
+	const longQueue = 256 * plugs.KiB
+	switch p := g.partition; {
+	case g.gatherer != nil && g.gatherer.Gathering():
+		return 500 * time.Millisecond
+	case g.gatherer == nil && p.durable && p.queued.Load().Bytes >= int(longQueue):
+		return 50 * time.Millisecond
 	}
-	g.transaction = transaction
-	err := g.addOutputs()
-	if err == nil {
-		err = backend.Gather(transaction.Outputs)
-	}
-	if err != nil {
-		return false, err
-	}
-	p.gathers.Store(true)
-	g.recordResults()
-	g.release(false)
-	return true, nil
+	return 0
 }
 
-// isAwaited is false if nothing but its stream's position and the counts follow from a result.
-func (r result) isAwaited() bool {
-	j := r.job
-	return r.details != nil || r.outcome == plugs.Left || j.extra != nil || j.origin.receipt != nil || j.origin.progress == nil
+// Gather reports whether the transaction can wait for more: nobody is to be told of its results, and the lanes have
+// room to go on. A backend that can takes the outputs now, so that they need none of that room.
+func (g *group) Gather(transaction *connector.Transaction) (bool, error) {
+	if len(g.results) > 0 {
+		return false, nil
+	}
+	if g.gatherer != nil && !slices.ContainsFunc(g.outputs, targetSegment.needsLog) {
+		if err := g.giveOutputs(transaction); err != nil {
+			return false, err
+		}
+	}
+	room := &g.partition.undelivered
+	outputs, bytes := 0, g.heldBytes
+	for _, o := range g.outputs {
+		outputs, bytes = outputs+o.Count, bytes+o.Load().Bytes
+	}
+	// The other half is for the lanes to go on in, while this transaction is stored and its output sent.
+	return !room.Full() && 2*outputs < room.Limit().Count && 2*bytes < room.Limit().Bytes, nil
+}
+
+func (g *group) giveOutputs(t *connector.Transaction) error {
+	g.transaction = t
+	err := g.addOutputs()
+	if err == nil {
+		err = g.gatherer.Gather(t.Outputs)
+	}
+	if err == nil {
+		g.releaseOutputs(true)
+		t.Gathered, t.Outputs = t.Gathered || len(t.Outputs) > 0, t.Outputs[:0]
+	}
+	return err
 }

@@ -12,6 +12,7 @@ import (
 // stored. It belongs to the committer's goroutine.
 type group struct {
 	partition *partition
+	gatherer  connector.Gatherer // the backend, if it is one
 	finished
 	transaction *connector.Transaction
 	recorded    bool            // the results are in the transaction
@@ -32,10 +33,9 @@ type group struct {
 func (g *group) TakeResults(f *finished) {
 	f.charge(g.partition)
 	g.results, g.outputs = append(g.results, f.results...), append(g.outputs, f.outputs...)
-	g.stateBytes += f.stateBytes
-	clear(f.results)
-	clear(f.outputs)
-	f.results, f.outputs, f.stateBytes = f.results[:0], f.outputs[:0], 0
+	g.counted, g.spans = append(g.counted, f.counted...), append(g.spans, f.spans...)
+	g.heldBytes += f.heldBytes
+	f.resetResults()
 }
 
 // Take empties a buffer into the group.
@@ -66,6 +66,7 @@ func (g *group) Record(transaction *connector.Transaction) error {
 		g.removeRefused()
 	} else {
 		g.recorded, g.began = true, time.Now()
+		g.recordCounted()
 		g.recordResults()
 		g.recordProgress()
 	}
@@ -89,7 +90,7 @@ func (g *group) recordResults() {
 			continue
 		}
 		if j.origin.progress != nil {
-			j.origin.progress.finish(g, j.arrived)
+			j.origin.progress.finish(g, j.span())
 		}
 		if row := j.extras().row; row != nil {
 			writes.Delete(row)

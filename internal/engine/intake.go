@@ -45,7 +45,7 @@ func (in *intake) submit(ctx context.Context, source *connector.Batch, left *ato
 		b.charge()
 		in.partition.preparer.flush()
 		in.queue(b, ended)
-	} else if b.charge(); source.Interpret == nil || b.load.Bytes < worthAGoroutine {
+	} else if b.charge(); source.Parse == nil || b.load.Bytes < worthAGoroutine {
 		in.awaitQueued()
 		in.queue(b, in.identify(ctx, b, running, left))
 	} else {
@@ -75,38 +75,48 @@ func (in *intake) admit(ctx context.Context, source *connector.Batch, running *p
 	p := in.partition
 	b := batches.Get().(*batch)
 	b.source, b.budget = source, &p.queued
-	p.pace(ctx, running)
-	p.waitForRoom(ctx)
-	p.noteQueue()
-
 	o := in.newOrigin(source.Receipt)
+	p.pace(ctx, running, o)
+	p.waitForRoom(ctx)
+
+	o.admitted = p.clock.Now()
 	o.name, o.stream, o.progress = source.Origin, source.Stream, p.streams.begin(source)
 	o.wantsReplies, o.collect, o.gate = source.WantsReplies, source.Collect, source.Gate
 	if !source.Arrived.IsZero() {
 		o.admitted = source.Arrived
 	}
 	b.origin = o
-	b.users.Store(int64(len(source.Inputs) + 1)) // one for each job, and one until it is queued
-	in.unsettled.Add(int64(len(source.Inputs)))
+	in.unsettled.Add(int64(len(source.Inputs) + source.Unparsed.Records))
 	return b
 }
 
-// identify makes a job of each input whose position is not finished already, and takes it through prepare, key
-// and id. It returns the results of those that get no further.
-func (in *intake) identify(ctx context.Context, b *batch, running *program, left *atomic.Bool) (ended []result) {
-	p, source := in.partition, b.source
-	b.jobs = slices.Grow(b.jobs, len(source.Inputs))
-	for i := range source.Inputs {
-		input := &source.Inputs[i]
-		b.jobs = append(b.jobs, job{arrived: input, message: &input.Message, origin: b.origin, index: i, batch: b})
+// parse has the source complete its batch, and makes a job of each input.
+func (in *intake) parse(b *batch) {
+	source := b.source
+	if source.Parse != nil {
+		most := len(source.Inputs) + source.Unparsed.Records
+		source.Parse()
+		in.unsettled.Add(int64(len(source.Inputs) - most))
+		source.Unparsed.Records, source.Unparsed.Bytes = 0, 0
 	}
+	b.users.Store(int64(len(source.Inputs) + 1)) // one for each job, and one until it is queued
+	b.jobs = slices.Grow(b.jobs, len(source.Inputs))[:len(source.Inputs)]
+	clear(b.jobs)
+	for i := range b.jobs {
+		j, input := &b.jobs[i], &source.Inputs[i]
+		j.arrived, j.message, j.origin, j.index, j.batch = input, &input.Message, b.origin, i, b
+	}
+}
+
+// identify takes each input whose position is not finished already through prepare, key and id.
+// It returns the results of those that get no further.
+func (in *intake) identify(ctx context.Context, b *batch, running *program, left *atomic.Bool) (ended []result) {
+	p := in.partition
+	in.parse(b)
 	ended = b.origin.progress.takeFinished(b)
 	p.route.counts.read.Add(int64(len(b.jobs)))
 	for i := range b.jobs {
 		j := &b.jobs[i]
-		if source.Interpret != nil && j.arrived.Fault == nil {
-			j.arrived.Fault = source.Interpret(j.message)
-		}
 		switch {
 		case left.Load() || j.arrived.Fault != nil && errors.Is(j.arrived.Fault, context.Canceled):
 			ended = append(ended, result{job: j, outcome: plugs.Left})
@@ -120,7 +130,7 @@ func (in *intake) identify(ctx context.Context, b *batch, running *program, left
 			if stage, err := running.identify(j); err != nil {
 				ended = append(ended, malformed(j, stage, err))
 			} else {
-				b.items = append(b.items, p.item(running, j))
+				b.items = p.appendItem(b.items, running, j)
 			}
 		}
 	}
@@ -137,9 +147,14 @@ func (in *intake) newOrigin(receipt connector.Receipt) *origin {
 	return &origin{intake: in, redelivers: in.redelivers, immutable: in.immutable, receipt: receipt, admitted: in.partition.clock.Now()}
 }
 
-// item is the job as the exchange takes it.
-func (p *partition) item(running *program, j *job) exchange.Item[*job] {
-	return itemOf(p, running.Unordered, j.key, j)
+// appendItem appends the job as the exchange takes it.
+func (p *partition) appendItem(items []exchange.Item[*job], running *program, j *job) []exchange.Item[*job] {
+	// Field by field, as a copy of a value that was just built waits for every store before it.
+	made := itemOf(p, running.Unordered, j.key, j)
+	items = slices.Grow(items, 1)[:len(items)+1]
+	item := &items[len(items)-1]
+	item.Key, item.Hash, item.Work = made.Key, made.Hash, j
+	return items
 }
 
 // itemOf gives work its key's lane or, if it needs no order, spreads it over the lanes.

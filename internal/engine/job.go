@@ -7,11 +7,13 @@ import (
 	"time"
 
 	"github.com/pluglane/pluglane/connector"
+	"github.com/pluglane/pluglane/dedup"
 	"github.com/pluglane/pluglane/exchange"
+	"github.com/pluglane/pluglane/internal/layout"
 	"github.com/pluglane/pluglane/plugs"
 )
 
-// A job is a message from its admission until its outcome is settled.
+// A job is a message from its admission until its outcome is settled, or only to be counted; see counted.
 //
 // Most jobs live in their source's batch, which is charged to the queue and reused as a whole. A job that
 // may outlast the others is detached: it has its own copy of everything, and its own charge.
@@ -19,6 +21,7 @@ type job struct {
 	arrived *connector.Input
 	message *plugs.Message // after prepare and id
 	key     []byte         // nil until it has been read
+	digest  dedup.ID       // of its id, if the program has idMarks; or else zero
 	origin  *origin
 	index   int // among the inputs of its batch; -1 once it is settled
 
@@ -45,6 +48,8 @@ type origin struct {
 	gate                  func(input int) plugs.Verdict
 	admitted              time.Time
 }
+
+func (j *job) span() layout.Span { return layout.Span{From: j.arrived.From, To: j.arrived.To} }
 
 // jobOverhead is about what a message takes in memory besides its own bytes.
 const jobOverhead = 400
@@ -113,7 +118,8 @@ var (
 )
 
 func (b *batch) charge() {
-	b.load = exchange.Load{Count: len(b.source.Inputs), Bytes: b.preparedBytes}
+	unparsed := b.source.Unparsed
+	b.load = exchange.Load{Count: len(b.source.Inputs) + unparsed.Records, Bytes: b.preparedBytes + unparsed.Records*jobOverhead + unparsed.Bytes}
 	for i := range b.source.Inputs {
 		b.load.Bytes += jobOverhead + b.source.Inputs[i].Message.Size()
 	}
@@ -125,6 +131,7 @@ func (b *batch) release(users int) {
 		return
 	}
 	b.budget.Release(b.load)
+	b.origin.intake.partition.settled.Announce()
 	source := b.source
 	// What a large message points to must not stay alive in the pool.
 	if b.load.Bytes > int(plugs.MiB) || source.Receipt != nil {

@@ -3,15 +3,25 @@ package engine
 import (
 	"fmt"
 
+	"github.com/pluglane/pluglane/dedup"
 	"github.com/pluglane/pluglane/internal/layout"
 	"github.com/pluglane/pluglane/plugs"
 )
 
 // identify reads the job's key, id and time. If it cannot, it names the stage that failed.
 func (p *program) identify(j *job) (stage string, err error) {
-	if j.key = j.arrived.Key; j.key != nil {
-		return layout.StageTime, p.readTime(j)
+	if j.key = j.arrived.Key; j.key == nil {
+		if stage, err := p.readKeyAndID(j); err != nil {
+			return stage, err
+		}
 	}
+	if id := j.message.ID(); p.idMarks != nil && len(id) > 0 {
+		j.digest = dedup.Digest(id)
+	}
+	return layout.StageTime, p.readTime(j)
+}
+
+func (p *program) readKeyAndID(j *job) (stage string, err error) {
 	key, err := p.keyOf(j.message)
 	if err != nil {
 		return layout.StageKey, err
@@ -30,7 +40,7 @@ func (p *program) identify(j *job) (stage string, err error) {
 			j.message.SetID(id)
 		}
 	}
-	return layout.StageTime, p.readTime(j)
+	return "", nil
 }
 
 func (p *program) keyOf(message *plugs.Message) ([]byte, error) {

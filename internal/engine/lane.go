@@ -20,6 +20,9 @@ type lane struct {
 	bound  []*target // of each of the attempt's messages; nil where it goes to no sink
 	copies []outputCopy
 
+	done  doneJobs
+	ended int // jobs
+
 	prefetched int // see prefetch.go
 }
 
@@ -35,6 +38,7 @@ func (p *partition) newLane(number int) exchange.Worker[*job] {
 
 // Run is given the first job of a key. If that has to wait for long, it begins the key's backlog.
 func (l *lane) Run(j *job, number int) exchange.Next {
+	l.done.moveTo(j.batch)
 	if j.extra != nil && j.extra.backlog != nil {
 		return l.runBacklog(j)
 	}
@@ -54,6 +58,7 @@ func (l *lane) runJob(j *job) exchange.Next {
 	running := p.program.Load()
 	l.use(running, running.stages)
 	l.state.trim(l.buffer)
+	l.state.expect(j)
 	if p.watermark != nil && j.extras().edit == nil {
 		if next := l.fireDueTimers(j); next.Again {
 			return next
@@ -220,10 +225,11 @@ func (l *lane) fail(j *job, failure *connector.Failure) {
 
 // closeBuffer adds the job's result, and calls the committer if the buffer holds much.
 func (l *lane) closeBuffer(end result) {
-	const manyResults, manyBytes = 512, 128 << 10
+	const manyResults, manyBytes = 1024, 256 << 10
 	f := l.open
-	f.results = append(f.results, end)
-	full := len(f.results)%manyResults == 0
+	f.add(end, &l.done)
+	l.ended++
+	full := l.ended%manyResults == 0
 	if f.uncharged.Bytes >= manyBytes {
 		f.charge(l.partition)
 		full = true
@@ -231,7 +237,7 @@ func (l *lane) closeBuffer(end result) {
 	l.open = nil
 	l.buffer.Close()
 	if full {
-		l.partition.committer.Filled()
+		l.partition.committer.Kick()
 		// Where lanes hold every core, the committer, the sinks and the source would otherwise run only once
 		// the lanes are empty, and the cores would then wait for them.
 		runtime.Gosched()
@@ -241,6 +247,8 @@ func (l *lane) closeBuffer(end result) {
 // Idle has what the lane has finished committed now.
 func (l *lane) Idle() {
 	l.idle()
+	l.state.forgetAhead()
+	l.done.moveTo(nil)
 	l.partition.committer.Kick()
 }
 

@@ -59,9 +59,9 @@ func (h *Host) EditState(ctx context.Context, route string, edits ...Edit) error
 }
 
 func (e Edit) apply(r *runner) error {
-	d, err := r.state.draft(layout.State, e.Cell)
+	d, err := r.state.draft(layout.State, e.Module, e.Key, e.Name)
 	if err == nil {
-		d.content, d.written = content{e.Value, uint64(layout.EditTime(r.ttlTime()).UnixMilli()), !e.Delete}, true
+		d.write(e.Value, uint64(layout.EditTime(r.ttlTime()).UnixMilli()), !e.Delete)
 	}
 	return err
 }

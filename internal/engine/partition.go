@@ -51,18 +51,17 @@ type partition struct {
 	replayer     replayer
 
 	// The budgets are the back-pressure. Sources wait while any of the first three is full; see room.go.
-	queued exchange.Budget // jobs, from their admission until they are settled or parked
+	queued exchange.Budget // jobs, from their admission until they are counted, settled or parked
 	parked exchange.Budget // jobs in memory whose key waits for a retry, and those read from a backlog
 	// undelivered is output in memory until its sink has it, and changed state until it is committed. Lanes wait for it too.
 	undelivered exchange.Budget
 	parkedDisk  exchange.Budget            // the backlogs of lanes and sinks; while it is full, stuck work stays in memory
 	roomWait    atomic.Pointer[cancelable] // ends the lanes' wait for room in undelivered, when they are to close
 
-	settled      signal.Signal // after each commit and each delivery
+	settled      signal.Signal // after each commit and each delivery, and when a batch is freed
 	spread       atomic.Uint64 // see itemOf
 	sleepers     atomic.Int32  // lanes and preparers that wait in sleep, whose jobs only the clock can move; see isQuiet
 	cachePerLane atomic.Int64
-	gathers      atomic.Bool // the present transaction is Gathered, or the last was
 	resizing     atomic.Bool
 
 	endBackground context.CancelFunc
@@ -108,9 +107,9 @@ func (p *partition) start(first *program) {
 		NewWorker: p.newLane, Park: p.park, Spill: p.spill, Clock: p.clock,
 	})
 	p.group = &group{partition: p, sweeps: map[string]sweep{}}
+	p.group.gatherer, _ = p.spec.Backend.(connector.Gatherer)
 	p.gate = newReadGate(p.spec.Backend)
-	gatherer, _ := p.spec.Backend.(connector.Gatherer)
-	p.committer = commit.New(p.gate, gatherer, p.group, p.fail)
+	p.committer = commit.New(p.gate, p.group, p.fail)
 	p.shared = p.committer.NewBuffer()
 	p.takeUp(first)
 	go p.committer.Run()
@@ -183,9 +182,13 @@ func (p *partition) fail(err error) {
 // end records the results of jobs that reached no lane.
 func (p *partition) end(results ...result) {
 	if len(results) > 0 {
+		var done doneJobs
 		f := p.shared.Open()
-		f.results = append(f.results, results...)
+		for _, end := range results {
+			f.add(end, &done)
+		}
 		p.shared.Close()
+		done.moveTo(nil)
 		p.committer.Kick()
 	}
 }

@@ -1,6 +1,11 @@
 package engine
 
-import "hash/maphash"
+import (
+	"hash/maphash"
+
+	"github.com/pluglane/pluglane/dedup"
+	"github.com/pluglane/pluglane/internal/cacheline"
+)
 
 // A lane would spend much of its time waiting for memory: for jobs and messages that another core has
 // written, and for each key's state. One after another those waits add up, so the lane first reads them for
@@ -17,12 +22,29 @@ func (l *lane) Prefetch(jobs []*job) {
 		}
 	}
 	for _, j := range jobs {
-		sum += j.message.Size()
+		sum += len(j.key) + int(j.arrived.To) + len(j.message.Body())
 	}
 	for _, j := range jobs {
-		sum += prefetchBytes(j.message.Body())
+		sum += j.message.Prefetch()
 	}
-	l.prefetched = sum + l.state.prefetch(jobs)
+	l.prefetched = sum + l.state.prefetch(jobs) + l.prefetchMarks(jobs)
+}
+
+func (l *lane) prefetchMarks(jobs []*job) int {
+	if l.program == nil || l.program.idMarks == nil {
+		return 0
+	}
+	ids := make([]dedup.ID, 0, mostPrefetched)
+	for _, j := range jobs {
+		ids = append(ids, j.digest)
+	}
+	return l.program.idMarks.Prefetch(ids)
+}
+
+type jobCell struct {
+	job  *job
+	hash uint64
+	cell *cell
 }
 
 // prefetch reads, for the key of each job, the cell that attempts have lately begun with and the one after it.
@@ -30,27 +52,21 @@ func (c *stateCache) prefetch(jobs []*job) (sum int) {
 	if c.recent.count == 0 {
 		return 0
 	}
-	var hashMemory [mostPrefetched]uint64
-	var cellMemory [2 * mostPrefetched]*cell
-	hashes, cells := hashMemory[:0], cellMemory[:0]
-	for _, j := range jobs {
-		name := c.firstName
-		name.Key = j.key
-		c.key = name.Append(append(c.key[:0], byte(c.firstRow)))
-		hashes = append(hashes, maphash.Bytes(c.seed, c.key))
+	ahead := c.aheadRoom[:min(len(jobs), mostPrefetched)]
+	for i := range ahead {
+		ahead[i].job, ahead[i].hash = jobs[i], c.firstHash+maphash.Bytes(c.seed, jobs[i].key)
 	}
-	slots, mask := c.recent.slots, uint64(len(c.recent.slots)-1)
-	for _, hash := range hashes {
-		sum += int(slots[hash&mask].hash)
+	for i := range ahead {
+		sum += int(c.recent.home(ahead[i].hash).hash)
 	}
-	for _, hash := range hashes {
-		slot := &slots[hash&mask]
-		if slot.hash != hash {
-			slot = &slots[(hash+1)&mask]
+	cells := make([]*cell, 0, 2*mostPrefetched)
+	for i := range ahead {
+		if ahead[i].cell = c.recent.likely(ahead[i].hash); ahead[i].cell != nil {
+			cells = append(cells, ahead[i].cell)
 		}
-		if slot.cell != nil {
-			cells = append(cells, slot.cell)
-		}
+	}
+	for _, first := range cells {
+		sum += int(first.generation) + len(first.value)
 	}
 	for _, first := range cells {
 		if first.next != nil {
@@ -58,18 +74,27 @@ func (c *stateCache) prefetch(jobs []*job) (sum int) {
 		}
 	}
 	for _, each := range cells {
-		sum += len(each.key) + int(each.small[len(each.small)-1])
+		sum += int(each.generation) + cacheline.Touch(each.value)
 	}
-	for _, each := range cells {
-		sum += prefetchBytes(each.value)
-	}
+	c.ahead, c.firstKnown = ahead, false
 	return sum
 }
 
-func prefetchBytes(data []byte) (sum int) {
-	const cacheLine, most = 64, 512 // the processor follows more by itself
-	for at := min(len(data), most) - 1; at >= 0; at -= cacheLine {
-		sum += int(data[at]) + int(data[0])
+// expect spares a job's first look-up if prefetch has made it. Jobs run in about the order in which they were shown.
+func (c *stateCache) expect(j *job) {
+	c.expected = nil
+	for i := range c.ahead {
+		if c.ahead[i].job == j {
+			c.expected = c.ahead[i].cell
+			copy(c.ahead[1:i+1], c.ahead)
+			c.ahead = c.ahead[1:]
+			return
+		}
 	}
-	return sum
+}
+
+// forgetAhead lets go of the jobs, and so of their batches.
+func (c *stateCache) forgetAhead() {
+	clear(c.aheadRoom[:])
+	c.ahead, c.expected = nil, nil
 }

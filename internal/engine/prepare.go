@@ -128,7 +128,7 @@ func (pr *preparer) queue(running *program, j *job, stage string, err error, end
 	if len(pr.ready) == 0 {
 		pr.since = time.Now()
 	}
-	pr.ready = append(pr.ready, pr.runner.partition.item(running, j))
+	pr.ready = pr.runner.partition.appendItem(pr.ready, running, j)
 	return ended
 }
 

@@ -24,6 +24,7 @@ type program struct {
 	timeless            bool // see config.File.Timeless
 	sharesInput         bool // other hosts may read what the source does; see placeAttribute
 	marks               map[string]*dedup.Set
+	idMarks             *dedup.Set // of the first stage that dedups by message_id, for prefetch
 	stateTTLs           map[string]time.Duration
 
 	targets          map[string]*target // by the sink's name
@@ -37,6 +38,10 @@ type stage struct {
 	config.Stage
 	newPlug func() plugs.Plug
 	logger  *slog.Logger
+}
+
+func (s stage) dedupsByID() bool {
+	return len(s.DedupBy) == 1 && s.DedupBy[0].Kind == plugs.KindMessageID
 }
 
 // A target is where a partition puts its output for one sink: in the log of a sender or, if its backend
@@ -86,6 +91,9 @@ func (p *partition) newProgram(d *definition) (next *program, err error) {
 	if !p.repartitions() {
 		if next.stages, err = p.newStages(next, d.Stages); err != nil {
 			return nil, err
+		}
+		if at := slices.IndexFunc(next.stages, stage.dedupsByID); at >= 0 {
+			next.idMarks = next.marks[next.stages[at].Marks]
 		}
 		if newPlug := p.host.options.Prelude; newPlug != nil {
 			prelude := stage{Stage: config.Stage{Name: preludeList, List: preludeList}, logger: p.logger}

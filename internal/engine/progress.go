@@ -121,27 +121,28 @@ func (p *progress) takeFinished(b *batch) (ended []result) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	fresh := b.jobs[:0]
-	for _, j := range b.jobs {
-		if p.stored.Has(j.arrived.To - 1) {
-			ended = append(ended, notRun(new(j)))
-		} else {
-			fresh = append(fresh, j)
+	for i := range b.jobs {
+		if j := &b.jobs[i]; p.stored.Has(j.arrived.To - 1) {
+			ended = append(ended, notRun(new(*j)))
+		} else if len(ended) > 0 {
+			b.jobs[i-len(ended)] = *j
 		}
 	}
-	b.jobs = fresh
+	b.jobs = b.jobs[:len(b.jobs)-len(ended)]
 	return ended
 }
 
-func (p *progress) finish(g *group, input *connector.Input) {
-	last := len(p.finished) - 1
-	if last < 0 {
+func (p *progress) finish(g *group, spans ...layout.Span) {
+	if len(p.finished) == 0 {
 		g.streams = append(g.streams, p)
-	} else if p.finished[last].To == input.From {
-		p.finished[last].To = input.To
-		return
 	}
-	p.finished = append(p.finished, layout.Span{From: input.From, To: input.To})
+	for _, span := range spans {
+		if last := len(p.finished) - 1; last >= 0 && p.finished[last].To == span.From {
+			p.finished[last].To = span.To
+		} else {
+			p.finished = append(p.finished, span)
+		}
+	}
 }
 
 func (p *progress) record(writes *kv.Writes) connector.Position {

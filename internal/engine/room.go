@@ -47,33 +47,28 @@ func (p *partition) waitForRoom(ctx context.Context) {
 
 // pace keeps the queues short while lanes and sinks keep up, so that messages are still in the processor's cache
 // when their turn comes. Where lanes are slow the queue fills all the same, and lets other keys past. A durable
-// run needs the whole queue to cover its syncs, unless its backend gathers the outputs.
-func (p *partition) pace(ctx context.Context, running *program) {
-	count, size, longest := plugs.Size(running.Queue.Messages), running.Queue.Size, 5*time.Millisecond
-	switch {
-	case !p.durable:
-		count, size = count/4, size/4
-	case p.gathers.Load():
-		count, size, longest = p.share(count), p.share(size), 100*time.Millisecond // partitions take turns on the cores
-	default:
+// run needs all its room to cover its syncs: that for output, and that for jobs which wait for their commit.
+func (p *partition) pace(ctx context.Context, running *program, o *origin) {
+	const shortQueue = 4096
+	if p.durable && !o.onlyCounts() {
 		return
 	}
+	count, size := p.share(plugs.Size(min(running.Queue.Messages/4, shortQueue))), p.share(running.Queue.Size/4)
 	short := func() bool {
-		in, out := p.queued.Load(), p.undelivered.Load()
-		return in.Count+out.Count < max(int(count), 8*p.lanes.Count()) && in.Bytes+out.Bytes < int(size)
+		load := p.queued.Load()
+		if !p.durable {
+			load = load.Plus(p.undelivered.Load())
+		}
+		return load.Count < max(int(count), 8*p.lanes.Count()) && load.Bytes < int(size)
 	}
 	if !short() {
+		longest := 5 * time.Millisecond
+		if !p.isLocal() {
+			longest = 100 * time.Millisecond // partitions take turns on the cores
+		}
 		ctx, cancel := context.WithTimeout(ctx, longest)
 		defer cancel()
 		p.settled.Await(ctx, short)
-	}
-}
-
-// noteQueue lets the store's commits grow while the queue is over half full.
-func (p *partition) noteQueue() {
-	if p.durable && p.isLocal() {
-		load, limit := p.queued.Load(), p.queued.Limit()
-		p.committer.SetBehind(2*load.Count > limit.Count || 2*load.Bytes > limit.Bytes)
 	}
 }
 

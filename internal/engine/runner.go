@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/pluglane/pluglane/connector"
@@ -96,8 +97,10 @@ func (r *runner) run(j *job, number int, arena *plugs.Arena) (plugs.Verdict, err
 	if r.arena = arena; arena == &r.scratch {
 		arena.Reset()
 	}
-	r.attempt, r.seed = attempt{job: j, number: number}, r.seed[:0]
-	r.messages = append(r.messages[:0], *j.message)
+	r.attempt = attempt{}
+	r.job, r.number, r.seed = j, number, r.seed[:0]
+	r.messages = slices.Grow(r.messages[:0], 1)[:1]
+	r.messages[0] = *j.message
 	r.messages[0].UseArena(arena)
 	first := 0
 	if j.extra != nil {
@@ -117,7 +120,9 @@ func (r *runner) run(j *job, number int, arena *plugs.Arena) (plugs.Verdict, err
 		}
 		r.fired, r.cleared = nil, i+1
 	}
-	r.messages = append(r.messages, r.diverted...)
+	if len(r.diverted) > 0 {
+		r.messages = append(r.messages, r.diverted...)
+	}
 	if r.hostRetries != nil {
 		r.hostRetries = nil
 		r.partition.troubles.recovered(hostTrouble, r.stageName)
@@ -274,7 +279,11 @@ func (r *runner) Claim(id []byte) (plugs.Verdict, error) {
 	if claimer == nil {
 		return plugs.Reject, errors.New("the plug remembers no ids, as its traits have no DedupBy")
 	}
-	return claimer.Claim(r, id), nil
+	digest := r.job.digest
+	if digest == (dedup.ID{}) || !bytes.Equal(id, r.job.message.ID()) {
+		digest = dedup.Digest(id)
+	}
+	return claimer.Claim(r, digest), nil
 }
 
 func (r *runner) Outcome() plugs.Outcome {

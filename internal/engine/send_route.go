@@ -26,6 +26,7 @@ func (s *sender) handOver(ctx context.Context) error {
 		defer p.settled.Announce()
 		// A segment leaves this route's budget before it is on the other's, and Quiet must not miss it between.
 		fed.handedOver.unsettled.Add(1)
+		defer fed.settled.Announce()
 		defer fed.handedOver.unsettled.Add(-1)
 		for _, segment := range segments {
 			arena.Reset()

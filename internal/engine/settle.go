@@ -14,13 +14,12 @@ func (g *group) Settle(failure error) error {
 	p := g.partition
 	if g.broken = failure != nil; g.broken {
 		g.abandon()
+	} else if observer := p.host.options.Observer; observer != nil && g.jobs() > 0 {
+		observer.Committed(p.route.name, g.jobs(), time.Since(g.began))
 	}
-	if observer := p.host.options.Observer; observer != nil && g.tally.results+len(g.results) > 0 && !g.broken {
-		observer.Committed(p.route.name, g.tally.results+len(g.results), time.Since(g.began))
-	}
-	p.gathers.Store(g.recorded && g.transaction.Gathered)
-	p.undelivered.Release(exchange.Load{Bytes: g.stateBytes})
-	g.release(true)
+	p.undelivered.Release(exchange.Load{Bytes: g.heldBytes})
+	g.releaseOutputs(g.recorded)
+	g.settleJobs()
 	p.timers.scheduled(g.earliest)
 
 	g.reset()
@@ -28,10 +27,9 @@ func (g *group) Settle(failure error) error {
 	return g.spillMarks()
 }
 
-// release frees the outputs and the jobs. They are counted only once their transaction has ended.
-func (g *group) release(ended bool) {
-	if !g.broken && (g.recorded || !ended) {
-		// These are the outputs that the transaction itself writes to their sinks.
+// releaseOutputs publishes the outputs that are in a log, and frees the others, which the transaction has if it is recorded.
+func (g *group) releaseOutputs(recorded bool) {
+	if !g.broken && recorded {
 		for _, list := range g.transaction.Outputs {
 			if to := g.targetOf(list.Sink); to.sink != nil {
 				g.tally.sent = append(g.tally.sent, sentTo{to.name, len(list.Outputs)})
@@ -45,16 +43,13 @@ func (g *group) release(ended bool) {
 			o.Free(&g.partition.undelivered)
 		}
 	}
-	g.settleJobs(ended)
 	g.arena.Reset()
 	clear(g.added)
-	clear(g.results)
-	g.added, g.results = g.added[:0], g.results[:0]
+	g.added = g.added[:0]
 }
 
 // A tally is what one transaction adds to the route's counts.
 type tally struct {
-	results  int
 	read     int64
 	outcomes [plugs.Outcomes]int64
 	sent     []sentTo
@@ -82,11 +77,10 @@ func (t *tally) moveTo(c *counts) {
 
 // abandon turns every outcome into Left, as none of it could be stored.
 func (g *group) abandon() {
-	var gathered int64
-	for _, count := range g.tally.outcomes {
-		gathered += count
+	g.tally.sent = g.tally.sent[:0]
+	for i := range g.counted {
+		g.counted[i].outcomes = [plugs.Outcomes]int64{plugs.Left: int64(g.counted[i].jobs)}
 	}
-	g.tally = tally{read: g.tally.read, outcomes: [plugs.Outcomes]int64{plugs.Left: gathered}}
 	g.charge(g.partition)
 	g.added = append(g.added, g.outputs...)
 	for i := 0; i < len(g.results); i++ {
@@ -105,16 +99,12 @@ func (g *group) abandon() {
 	}
 }
 
-func (g *group) settleJobs(ended bool) {
+// settleJobs tells the sources. Whoever waits for the jobs finds them counted.
+func (g *group) settleJobs() {
 	p := g.partition
-	g.tally.results += len(g.results)
-	var held *batch // consecutive jobs mostly share a batch, which is told of them all at once
-	var heldIntake *intake
-	var heldJobs int
-	flush := func() {
-		if heldJobs > 0 {
-			heldIntake.unsettled.Add(-int64(heldJobs))
-			held.release(heldJobs)
+	for i := range g.counted {
+		for outcome, jobs := range g.counted[i].outcomes {
+			g.countOutcome(plugs.Outcome(outcome), jobs)
 		}
 	}
 	for i := range g.results {
@@ -124,45 +114,49 @@ func (g *group) settleJobs(ended bool) {
 			invariant.Check(j.index >= 0, "a job is settled once")
 		}
 		if j.isPart() {
-			j.release()
 			continue
 		}
 		if j.origin.receipt != nil {
 			j.origin.receipt.Settle(j.index, g.detailsOf(end))
 		}
 		j.index = -1
-		g.count(end)
-		if j.batch == nil {
+		g.countResult(end)
+	}
+	g.tally.moveTo(&p.route.counts)
+	for i := range g.counted {
+		g.counted[i].origin.intake.unsettled.Add(-int64(g.counted[i].jobs))
+	}
+	var done doneJobs
+	for i := range g.results {
+		if j := g.results[i].job; !j.isPart() {
 			j.origin.intake.unsettled.Add(-1)
-			j.release()
-			continue
 		}
-		if j.batch != held {
-			flush()
-			held, heldIntake, heldJobs = j.batch, j.origin.intake, 0
-		}
-		heldJobs++
+		done.add(g.results[i].job)
 	}
-	if ended {
-		g.tally.moveTo(&p.route.counts)
-	}
-	flush()
+	done.moveTo(nil)
 	p.settled.Announce()
 }
 
-// count adds a result to the tally, if it is one of the route's outcomes. A timer's call is read only as it ends,
-// since it may prove to be stale; a message that is only repartitioned is read again later.
-func (g *group) count(end *result) {
-	switch e, p := end.job.extras(), g.partition; {
+// countResult adds a result to the tally, if it is one of the route's outcomes. A timer's call is read only as it
+// ends, since it may prove to be stale.
+func (g *group) countResult(end *result) {
+	switch e := end.job.extras(); {
 	case end.details == notRunDetails || end.isInBacklog() || e.edit != nil:
-		return
 	case e.timer != nil && e.row == nil:
 		g.tally.read++
-	case p.repartitions() && end.outcome == plugs.Delivered:
-		g.tally.read--
-		return
+		g.tally.outcomes[end.outcome]++
+	default:
+		g.countOutcome(end.outcome, 1)
 	}
-	g.tally.outcomes[end.outcome]++
+}
+
+// countOutcome leaves out a message that is only repartitioned, as that is read again later.
+func (g *group) countOutcome(outcome plugs.Outcome, jobs int64) {
+	if outcome == plugs.Delivered && g.partition.repartitions() {
+		g.tally.read -= jobs
+	} else {
+		g.tally.outcomes[outcome] += jobs
+	}
 }
 
 func (g *group) detailsOf(end *result) *connector.Result {

@@ -12,9 +12,21 @@ import (
 )
 
 // isIdle reports whether every job has its outcome. The counts are read in the order in which a job moves:
-// queued, parked, into a backlog, and parked again when it is read from there. So parked is read twice.
+// queued, parked, into a backlog, and parked again when it is read from there. So parked is read twice. A job that
+// is only counted leaves the queue before its commit.
 func (p *partition) isIdle() bool {
-	return p.queued.Load().Count == 0 && p.parked.Load().Count == 0 && p.backlog.Load().Count == 0 && p.parked.Load().Count == 0
+	return p.queued.Load().Count == 0 && p.parked.Load().Count == 0 && p.backlog.Load().Count == 0 && p.parked.Load().Count == 0 &&
+		p.unsettledInputs() == 0
+}
+
+func (p *partition) unsettledInputs() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	unsettled := p.handedOver.unsettled.Load()
+	for _, s := range p.sources {
+		unsettled += s.unsettled.Load()
+	}
+	return unsettled
 }
 
 // finish runs the partition to its end: until all is done or, once it is stopping, for a short while more.

@@ -28,7 +28,7 @@ func (r *runner) SetState(name, value []byte) error {
 	if r.stage.StateTTL > 0 || r.onEventTime() {
 		written = r.ttlTime()
 	}
-	return r.write(name, content{r.stateArena(len(value)).Copy(value), uint64(written.UnixMilli()), true})
+	return r.write(name, r.stateArena(len(value)).Copy(value), uint64(written.UnixMilli()), true)
 }
 
 // stateArena returns where to put so many bytes of state. That is the heap once the attempt has written much,
@@ -41,10 +41,10 @@ func (r *runner) stateArena(size int) *plugs.Arena {
 	return r.arena
 }
 
-func (r *runner) DeleteState(name []byte) error { return r.write(name, content{}) }
+func (r *runner) DeleteState(name []byte) error { return r.write(name, nil, 0, false) }
 
 func (r *runner) Timer(name []byte) (time.Time, bool, error) {
-	timer, err := r.cellNamed(name)
+	timer, err := r.timerNamed(name)
 	if err != nil {
 		return time.Time{}, false, err
 	}
@@ -65,7 +65,7 @@ func (r *runner) SetTimer(name []byte, due time.Time) error {
 func (r *runner) CancelTimer(name []byte) error { return r.setTimer(name, 0) }
 
 func (r *runner) setTimer(name []byte, due uint64) error {
-	timer, err := r.cellNamed(name)
+	timer, err := r.timerNamed(name)
 	if err == nil {
 		err = r.moveTimer(timer, due)
 	}
@@ -75,31 +75,34 @@ func (r *runner) setTimer(name []byte, due uint64) error {
 	return r.checkStateLimits()
 }
 
-func (r *runner) write(name []byte, c content) error {
+func (r *runner) write(name, value []byte, stamp uint64, present bool) error {
 	d, err := r.draft(name)
 	if err != nil {
 		return err
 	}
-	r.state.draftBytes += len(c.value) - len(d.value)
-	d.content, d.written = c, true
+	r.state.draftBytes += len(value) - len(d.value)
+	d.write(value, stamp, present)
 	return r.checkStateLimits()
 }
 
 // draft returns the attempt's own view of one of the calling plug's state values.
 func (r *runner) draft(name []byte) (*draft, error) {
-	cell, err := r.cellNamed(name)
-	if err != nil {
+	if err := r.checkName(name); err != nil {
 		return nil, err
 	}
-	d, err := r.state.draft(layout.State, cell)
+	d, err := r.state.draft(layout.State, r.stage.Name, r.job.key, name)
 	if err != nil {
 		return nil, err
 	}
 	return d, r.checkStateLimits()
 }
 
-// cellNamed returns a state value or a timer of the calling plug, if that may have one.
-func (r *runner) cellNamed(name []byte) (cell layout.Cell, err error) {
+func (r *runner) timerNamed(name []byte) (layout.Cell, error) {
+	return layout.Cell{Module: r.stage.Name, Key: r.job.key, Name: name}, r.checkName(name)
+}
+
+// checkName returns an error unless the calling plug may have a state value or a timer of that name.
+func (r *runner) checkName(name []byte) (err error) {
 	switch limit := r.program.limits.KeySize; {
 	case r.state == nil:
 		err = errors.New("plugs in prepare have no state or timers, as the key is not known yet; move this one to incoming")
@@ -110,7 +113,7 @@ func (r *runner) cellNamed(name []byte) (cell layout.Cell, err error) {
 	case len(name) > int(limit):
 		err = fmt.Errorf("the name of a state value or timer is longer than the limit of %s (limits.key_size)", limit)
 	}
-	return layout.Cell{Module: r.stage.Name, Key: r.job.key, Name: name}, err
+	return err
 }
 
 func (r *runner) checkStateLimits() error {

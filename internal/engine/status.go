@@ -170,11 +170,6 @@ func (p *partition) isQuiet() bool {
 	})
 	// Flushing waits out a commit that is under way, which may yet schedule a timer.
 	quiet = quiet && p.committer.Flush() == nil && !p.timers.isBusy() && p.undelivered.Load().Count == 0
-	unsettled := p.internal.unsettled.Load() + p.handedOver.unsettled.Load()
-	p.mu.Lock()
-	for _, s := range p.sources {
-		unsettled += s.unsettled.Load()
-	}
-	p.mu.Unlock()
+	unsettled := p.internal.unsettled.Load() + p.unsettledInputs()
 	return quiet && (unsettled <= int64(waiting) || p.sleepers.Load() > 0)
 }

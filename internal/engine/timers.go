@@ -42,7 +42,7 @@ func (r *runner) dueOf(timer layout.Cell) (uint64, error) {
 	if !r.partition.ordersTimers {
 		return r.listedDue(timer)
 	}
-	d, err := r.state.draft(layout.Timer, timer)
+	d, err := r.state.draft(layout.Timer, timer.Module, timer.Key, timer.Name)
 	if err != nil || !d.present {
 		return 0, err
 	}
@@ -52,11 +52,11 @@ func (r *runner) dueOf(timer layout.Cell) (uint64, error) {
 // moveTimer sets a timer, or with 0 ends it.
 func (r *runner) moveTimer(timer layout.Cell, due uint64) error {
 	if r.partition.ordersTimers {
-		d, err := r.state.draft(layout.Timer, timer)
+		d, err := r.state.draft(layout.Timer, timer.Module, timer.Key, timer.Name)
 		if err != nil {
 			return err
 		}
-		d.content, d.written = content{stamp: due, present: due != 0}, true
+		d.write(nil, due, due != 0)
 	}
 	if !r.onEventTime() {
 		return nil

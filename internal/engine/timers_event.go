@@ -19,7 +19,7 @@ const timerList layout.Row = 0
 
 // timersOf returns the attempt's view of a key's list.
 func (c *stateCache) timersOf(key []byte, stages []stage) (*draft, error) {
-	d, err := c.draft(timerList, layout.Cell{Key: key})
+	d, err := c.draft(timerList, "", key, nil)
 	if err != nil || d.present || !c.partition.durable {
 		return d, err
 	}
@@ -40,8 +40,8 @@ func (c *stateCache) timersOf(key []byte, stages []stage) (*draft, error) {
 			return nil, err
 		}
 	}
-	d.content = content{value: append(d.cell.value[:0], list...), present: true}
-	d.cell.content, c.recentBytes = d.content, c.recentBytes+len(list)
+	d.value, d.present = append(d.cell.value[:0], list...), true
+	d.cell.value, d.cell.present, c.recentBytes = d.value, true, c.recentBytes+len(list)
 	return d, nil
 }
 

@@ -95,7 +95,7 @@ func FuzzAgainstTheStandardLibrary(f *testing.F) {
 			return
 		}
 		doc := jsonscan.Doc{Text: text, Index: index}
-		if a, b := outcome(doc.Get(path)), outcome(jsonscan.Doc{Text: text}.Get(path)); a != b {
+		if a, b := outcome(doc.Get(path)), outcome((&jsonscan.Doc{Text: text}).Get(path)); a != b {
 			t.Fatalf("%q with the index, %q without", a, b)
 		}
 		if deleted, err := doc.Delete(nil, path); err == nil {

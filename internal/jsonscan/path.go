@@ -22,7 +22,7 @@ type Doc struct {
 }
 
 // Get returns the JSON at path, or nil if there is none.
-func (d Doc) Get(path []byte) ([]byte, error) {
+func (d *Doc) Get(path []byte) ([]byte, error) {
 	// Most paths are one name of an indexed object.
 	if name, rest := cutPath(path); rest == nil && d.Index != nil && d.Text[0] == '{' {
 		if found := findName(d.Text, d.Index, name); found.matches == 1 {
@@ -38,7 +38,7 @@ func (d Doc) Get(path []byte) ([]byte, error) {
 
 // Set appends to dst the document with value, which must be JSON, at path. It creates missing
 // members, and the position just past an array's end adds an element.
-func (d Doc) Set(dst, path, value []byte) ([]byte, error) {
+func (d *Doc) Set(dst, path, value []byte) ([]byte, error) {
 	var at place
 	if err := d.walk(path, &at); err != nil {
 		return nil, err
@@ -82,7 +82,7 @@ func (d Doc) Set(dst, path, value []byte) ([]byte, error) {
 }
 
 // Delete appends to dst the document without the member at path.
-func (d Doc) Delete(dst, path []byte) ([]byte, error) {
+func (d *Doc) Delete(dst, path []byte) ([]byte, error) {
 	var at place
 	if err := d.walk(path, &at); err != nil || !at.found {
 		return append(dst, d.Text...), err
@@ -187,15 +187,24 @@ func findName(object []byte, index []Member, name []byte) (found finding) {
 	if index == nil {
 		return find(object, func(m Member, _ int) bool { return m.isNamed(object, name) })
 	}
-	for _, m := range index {
-		// Most names differ in length, which costs no call to find out.
-		if (int(m.nameLength) == len(name) || m.nameLength < 0) && m.isNamed(object, name) {
-			found.Member = m
+	found.members = len(index)
+	for index = skipOthers(index, len(name)); len(index) > 0; index = skipOthers(index[1:], len(name)) {
+		if index[0].isNamed(object, name) {
+			found.Member = index[0]
 			found.matches++
 		}
 	}
-	found.members = len(index)
 	return found
+}
+
+// skipOthers drops the first members while their names cannot have that length. With no call in it, it is a quick loop.
+func skipOthers(index []Member, length int) []Member {
+	for i := range index {
+		if other := int(index[i].nameLength); other == length || other < 0 {
+			return index[i:]
+		}
+	}
+	return nil
 }
 
 func findPosition(array []byte, index []Member, position int) finding {
@@ -221,7 +230,7 @@ func find(container []byte, matches func(m Member, position int) bool) (found fi
 	return found
 }
 
-func (m Member) isNamed(object, name []byte) bool {
+func (m *Member) isNamed(object, name []byte) bool {
 	if m.nameLength >= 0 {
 		return string(object[m.nameStart+1:][:m.nameLength]) == string(name)
 	}
@@ -233,6 +242,17 @@ var unescaper = strings.NewReplacer(`\.`, `.`, `\\`, `\`, `\*`, `*`, `\[`, `[`)
 
 // cutPath returns the first name of a path, and the rest, which is nil after the last name.
 func cutPath(path []byte) (name, rest []byte) {
+	plain := 0
+	for plain < len(path) && path[plain] != '.' && path[plain] != '\\' {
+		plain++
+	}
+	if plain == len(path) {
+		return path, nil
+	}
+	return cutLongPath(path)
+}
+
+func cutLongPath(path []byte) (name, rest []byte) {
 	name, escapes := path, false
 	for i := 0; i < len(path); i++ {
 		if path[i] == '.' {

@@ -30,6 +30,9 @@ type Member struct {
 	start, end uint32
 }
 
+// Size is the length of the member's value.
+func (m Member) Size() int { return int(m.end - m.start) }
+
 // quotedName returns the member's name as a JSON string.
 func (m Member) quotedName(doc []byte) []byte {
 	return doc[m.nameStart:][:max(m.nameLength, -m.nameLength)+2]
@@ -117,8 +120,10 @@ func (s *scanner) container(at, depth int, closer byte) int {
 					nameLength = -nameLength
 				}
 			}
-			if at = skipSpace(doc, nameEnd); !holds(doc, at, ':') {
-				return ^at
+			if at = nameEnd; !holds(doc, at, ':') {
+				if at = skipSpace(doc, at); !holds(doc, at, ':') {
+					return ^at
+				}
 			}
 			at = skipSpace(doc, at+1)
 		}
@@ -140,8 +145,10 @@ func (s *scanner) container(at, depth int, closer byte) int {
 				s.visit(member)
 			}
 		}
-		if at = skipSpace(doc, end); !holds(doc, at, ',') {
-			break
+		if at = end; !holds(doc, at, ',') {
+			if at = skipSpace(doc, at); !holds(doc, at, ',') {
+				break
+			}
 		}
 		at = skipSpace(doc, at+1)
 	}
@@ -157,7 +164,8 @@ func skipPlain(doc []byte, at int) int {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	for ; at+8 <= len(doc); at += 8 {
 		word := binary.LittleEndian.Uint64(doc[at : at+8])
-		if special := ((word ^ '"'*ones - ones) | (word ^ '\\'*ones - ones) | (word - ' '*ones) | word) & highs; special != 0 {
+		// Flipping a bit puts the quote just above the control bytes. A byte beyond ASCII stays high in one of the two.
+		if special := ((word ^ 2*ones - '!'*ones) | (word ^ '\\'*ones - ones)) & highs; special != 0 {
 			return at + bits.TrailingZeros64(special)>>3
 		}
 	}

@@ -114,8 +114,11 @@ type Cell struct {
 }
 
 // Append appends the cell as it follows the row in a key.
-func (c Cell) Append(dst []byte) []byte {
-	return append(kv.AppendSized(append(append(dst, c.Module...), 0), c.Key), c.Name...)
+func (c Cell) Append(dst []byte) []byte { return AppendCell(dst, c.Module, c.Key, c.Name) }
+
+// AppendCell is Cell.Append for a caller that would only make a Cell to copy it.
+func AppendCell(dst []byte, module string, key, name []byte) []byte {
+	return append(kv.AppendSized(append(append(dst, module...), 0), key), name...)
 }
 
 // ReadCell reads what Cell.Append wrote. The result points into data.

@@ -239,5 +239,5 @@ func (l *Log) keyAt(position uint64) []byte { return l.rows.Key(layout.Number(po
 
 func (l *Log) store(writes *kv.Writes, s *Segment) {
 	s.stored = true
-	writes.Set(l.keyAt(s.First), s.row()...)
+	writes.SetBorrowed(l.keyAt(s.First), s.row())
 }

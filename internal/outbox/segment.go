@@ -1,7 +1,6 @@
 package outbox
 
 import (
-	"bytes"
 	"encoding/binary"
 	"slices"
 	"sync"
@@ -22,7 +21,7 @@ type Segment struct {
 	Done []bool
 
 	run     string // of the log when the segment was appended; format 1 has none
-	data    []byte
+	data    []byte // the outputs, after headRoom
 	stored  bool
 	charged exchange.Load // on the log's budget
 }
@@ -35,7 +34,7 @@ var segments = sync.Pool{New: func() any { return new(Segment) }}
 // NewSegment returns an empty segment.
 func NewSegment(admittedBy any) *Segment {
 	s := segments.Get().(*Segment)
-	*s = Segment{AdmittedBy: admittedBy, data: s.data[:0]}
+	*s = Segment{AdmittedBy: admittedBy, data: append(s.data[:0], make([]byte, headRoom)...)}
 	return s
 }
 
@@ -60,15 +59,19 @@ func (s *Segment) Add(key []byte, message *plugs.Message) (size int) {
 }
 
 // Load returns the count of the outputs and their bytes.
-func (s *Segment) Load() exchange.Load { return exchange.Load{Count: s.Count, Bytes: len(s.data)} }
+func (s *Segment) Load() exchange.Load {
+	return exchange.Load{Count: s.Count, Bytes: max(len(s.data)-headRoom, 0)}
+}
 
 // Unpack appends the outputs, which point into the segment and into arena.
 func (s *Segment) Unpack(outputs []connector.Output, arena *plugs.Arena) (_ []connector.Output, err error) {
 	outputs = slices.Grow(outputs, s.Count)
-	data := s.data
+	data := s.data[headRoom:]
 	for i := 0; i < s.Count && err == nil; i++ {
-		outputs = append(outputs, connector.Output{Done: s.Done != nil && s.Done[i]})
+		outputs = outputs[:len(outputs)+1]
 		output := &outputs[len(outputs)-1]
+		*output = connector.Output{}
+		output.Done = s.Done != nil && s.Done[i]
 		output.Message.UseArena(arena)
 		output.Key, data = kv.CutSized(data)
 		data, err = output.Message.ReadRecord(data)
@@ -85,16 +88,22 @@ func (s *Segment) Free(budget *exchange.Budget) {
 	}
 }
 
-const runSize = 20
+const (
+	runSize  = 20
+	headRoom = 1 + runSize + binary.MaxVarintLen32
+)
 
-// row returns the parts of the stored form: a zero and the run, if there is one; the count, which is never zero;
-// and the outputs.
-func (s *Segment) row() [][]byte {
-	var head []byte
+// row returns the stored form, within the segment: a zero and the run, if there is one; the count, which is never
+// zero; and the outputs.
+func (s *Segment) row() []byte {
+	head := make([]byte, 0, headRoom)
 	if s.run != "" {
-		head = append(make([]byte, 1, 32), s.run...)
+		head = append(append(head, 0), s.run...)
 	}
-	return [][]byte{binary.AppendUvarint(head, uint64(s.Count)), s.data}
+	head = binary.AppendUvarint(head, uint64(s.Count))
+	row := s.data[headRoom-len(head):]
+	copy(row, head)
+	return row
 }
 
 // readSegment copies a segment out of its stored form.
@@ -107,12 +116,12 @@ func readSegment(first uint64, row []byte) (*Segment, error) {
 	if size <= 0 || count > uint64(len(row)) {
 		return nil, kv.ErrBadRecord
 	}
-	return &Segment{First: first, Count: int(count), run: run, data: bytes.Clone(row[size:])}, nil
+	return &Segment{First: first, Count: int(count), run: run, data: append(make([]byte, headRoom, headRoom+len(row)), row[size:]...)}, nil
 }
 
 // Record returns the segment with its position, to be kept outside its log.
 func (s *Segment) Record() [][]byte {
-	return append([][]byte{binary.BigEndian.AppendUint64(nil, s.First)}, s.row()...)
+	return [][]byte{binary.BigEndian.AppendUint64(nil, s.First), s.row()}
 }
 
 // ReadRecord reads what Record returned.

@@ -92,7 +92,7 @@ func (l *Log) split(writes *kv.Writes, whole *Segment, parts []*Segment) ([]*Seg
 	for i := range outputs {
 		if output := &outputs[i]; !output.Done {
 			part := &Segment{First: whole.First + uint64(i), AdmittedBy: whole.AdmittedBy, run: whole.run, stored: whole.stored}
-			part.data = make([]byte, 0, packedSize(output.Key, &output.Message))
+			part.data = make([]byte, headRoom, headRoom+packedSize(output.Key, &output.Message))
 			part.Add(output.Key, &output.Message)
 			if whole.stored && whole.Count > 1 {
 				l.store(writes, part)

@@ -150,8 +150,10 @@ func (s *Store) Apply(writes *kv.Writes, sync bool) error {
 	if err := s.Err(); err != nil {
 		return err
 	}
-	const overhead = 12
-	batch := s.db.NewBatchWithSize(writes.Size() + overhead*(writes.Len()+1))
+	const overhead, step = 12, 512 << 10
+	// The commits of a backlog are large, and each a little different in size. They are to reuse one buffer.
+	size := writes.Size() + overhead*(writes.Len()+1)
+	batch := s.db.NewBatchWithSize((size+step)/step*step, pebble.WithMaxRetainedSizeBytes(memTableSize/2))
 	for write := range writes.All() {
 		var err error
 		switch write.Op {
