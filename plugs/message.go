@@ -238,6 +238,13 @@ func (m *Message) SetLabels(labels []Label) {
 	m.labels = append(m.arena.takeLabels(len(labels)), labels...)
 }
 
+// TrimLabels removes the first labels, for as long as they are unwanted. That copies nothing.
+func (m *Message) TrimLabels(unwanted func(*Label) bool) {
+	for len(m.labels) > 0 && unwanted(&m.labels[0]) {
+		m.labels = m.labels[1:]
+	}
+}
+
 func (m *Message) deleteLabel(kind Kind, name []byte) {
 	if at := m.findLabel(kind, name); at >= 0 {
 		m.labels = append(append(m.arena.takeLabels(len(m.labels)-1), m.labels[:at]...), m.labels[at+1:]...)

@@ -31,17 +31,31 @@ var (
 type decoder struct {
 	labels      []plugs.Label
 	mostHeaders int
+	timestamp   int64 // of the last record, which the next mostly shares
+	digits      []byte
 }
 
-// sharedLabels is how many of a decoder's labels are the same for all records.
-const sharedLabels = 3
+// The places of the labels that every record has. Those that no sink needs come first; see writer.Admit.
+const (
+	offsetAt     = 2
+	timestampAt  = 4
+	commonLabels = 5
+)
 
 func newDecoder(topic string, partition int32, limits *plugs.Limits) *decoder {
-	return &decoder{mostHeaders: limits.Headers, labels: []plugs.Label{
+	return &decoder{mostHeaders: limits.Headers, digits: []byte("0"), labels: []plugs.Label{
 		{Kind: plugs.KindSource, Value: []byte(topic)},
 		attribute(topicAttribute, []byte(topic)),
+		offsetAt: attribute(offsetAttribute, nil),
 		attribute(partitionAttribute, strconv.AppendInt(nil, int64(partition), 10)),
+		timestampAt: attribute(timestampAttribute, nil),
 	}}
+}
+
+func (d *decoder) add(name string, value []byte) {
+	d.labels = append(d.labels, plugs.Label{})
+	label := &d.labels[len(d.labels)-1]
+	label.Kind, label.Name, label.Value = plugs.KindAttribute, bytesOf(name), value
 }
 
 func attribute(name string, value []byte) plugs.Label {
@@ -56,19 +70,22 @@ func (d *decoder) decode(r *record, input *connector.Input) {
 	message := &input.Message
 	message.SetBody(copyFor(message, r.value))
 	input.Fault, input.Truncated = r.fault, r.fault != nil
-	const digits = 20
-	d.labels = append(d.labels[:sharedLabels],
-		attribute(offsetAttribute, strconv.AppendInt(message.Buffer(digits), r.offset, 10)),
-		attribute(timestampAttribute, strconv.AppendInt(message.Buffer(digits), r.timestamp, 10)))
+	if r.timestamp != d.timestamp {
+		d.timestamp, d.digits = r.timestamp, strconv.AppendInt(d.digits[:0], r.timestamp, 10)
+	}
+	const longestOffset = 20
+	d.labels = d.labels[:commonLabels]
+	d.labels[offsetAt].Value = strconv.AppendInt(message.Buffer(longestOffset), r.offset, 10)
+	d.labels[timestampAt].Value = copyFor(message, d.digits)
 	if r.key != nil {
-		d.labels = append(d.labels, attribute(keyAttribute, copyFor(message, r.key)))
+		d.add(keyAttribute, copyFor(message, r.key))
 	}
 	switch {
 	case len(r.value) > 0, r.fault != nil:
 	case r.value == nil:
-		d.labels = append(d.labels, attribute(tombstoneAttribute, yes))
+		d.add(tombstoneAttribute, yes)
 	default:
-		d.labels = append(d.labels, attribute(emptyAttribute, yes))
+		d.add(emptyAttribute, yes)
 	}
 	if count := r.headers.count(); count > d.mostHeaders {
 		input.Fault = fmt.Errorf("the record has %d headers, more than the limit of %d (limits.headers)", count, d.mostHeaders)
@@ -82,7 +99,7 @@ func (d *decoder) decode(r *record, input *connector.Input) {
 			input.Fault = read.fault
 		}
 		if read.irregular {
-			d.labels = append(d.labels, attribute(headersAttribute, block))
+			d.add(headersAttribute, block)
 		}
 	}
 	message.SetLabels(d.labels)

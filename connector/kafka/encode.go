@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"strconv"
@@ -44,6 +45,9 @@ type encoder struct {
 	record  kgo.Record
 	values  []byte // that are made for the record
 	headers headerWriter
+	// The last timestamp that was read, which the next record mostly shares.
+	timestamp time.Time
+	digits    []byte
 }
 
 func (e *encoder) next(partition int32, key, value []byte) *kgo.Record {
@@ -84,12 +88,15 @@ func (w *writer) encode(e *encoder, to *topic, shape *connector.Shape, output *c
 	if !came.fromKafka || came.timestamp == nil {
 		return record, nil
 	}
-	// Go's client counts in nanoseconds.
-	milliseconds, err := strconv.ParseInt(textOf(came.timestamp), 10, 64)
-	if err != nil || milliseconds < noTimestamp || milliseconds > math.MaxInt64/int64(time.Millisecond) {
-		return record, fmt.Errorf("%s is %.40q, which is no time in Unix milliseconds; %s", timestampAttribute, came.timestamp, useThePresent)
+	if e.digits == nil || !bytes.Equal(came.timestamp, e.digits) {
+		// Go's client counts in nanoseconds.
+		milliseconds, err := strconv.ParseInt(textOf(came.timestamp), 10, 64)
+		if err != nil || milliseconds < noTimestamp || milliseconds > math.MaxInt64/int64(time.Millisecond) {
+			return record, fmt.Errorf("%s is %.40q, which is no time in Unix milliseconds; %s", timestampAttribute, came.timestamp, useThePresent)
+		}
+		e.timestamp, e.digits = time.UnixMilli(milliseconds), append(e.digits[:0], came.timestamp...)
 	}
-	record.Timestamp = time.UnixMilli(milliseconds)
+	record.Timestamp = e.timestamp
 	return record, nil
 }
 

@@ -52,6 +52,9 @@ func (w *writer) Admit(message *plugs.Message) error {
 	if err != nil {
 		return err
 	}
+	if w.TopicFrom.IsZero() {
+		message.TrimLabels(isUnwritten) // so that they need not be packed on the way to the record
+	}
 	if message.Size() <= int(w.leastMaxSize.Load()) {
 		return nil
 	}
@@ -63,6 +66,11 @@ func (w *writer) Admit(message *plugs.Message) error {
 		}
 	}
 	return nil
+}
+
+func isUnwritten(label *plugs.Label) bool {
+	return label.Kind == plugs.KindSource ||
+		label.Kind == plugs.KindAttribute && (string(label.Name) == topicAttribute || string(label.Name) == offsetAttribute)
 }
 
 // addOutputs adds a record for each output that is still to be sent, but refuses those that no topic would take.

@@ -63,17 +63,28 @@ func (d *doneJobs) moveTo(next *batch) {
 	d.batch, d.count = next, 0
 }
 
+// recordCounted finishes the positions. Those of a whole batch are one span, which spares sorting them.
 func (g *group) recordCounted() {
+	for i := range g.counted {
+		g.counted[i].origin.recording += g.counted[i].jobs
+	}
 	spans := g.spans
 	for i := range g.counted {
 		c := &g.counted[i]
 		if c.submission != nil {
 			c.submission.unfinished -= c.jobs
 		}
-		if progress := c.origin.progress; progress != nil {
-			progress.finish(g, spans[:c.jobs]...)
+		if o := c.origin; o.progress != nil {
+			if o.recording == o.contiguous {
+				o.progress.finish(g, o.span)
+			} else {
+				o.progress.finish(g, spans[:c.jobs]...)
+			}
 			spans = spans[c.jobs:]
 		}
+	}
+	for i := range g.counted {
+		g.counted[i].origin.recording = 0
 	}
 }
 

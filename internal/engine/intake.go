@@ -100,6 +100,9 @@ func (in *intake) parse(b *batch) {
 		source.Unparsed.Records, source.Unparsed.Bytes = 0, 0
 	}
 	b.users.Store(int64(len(source.Inputs) + 1)) // one for each job, and one until it is queued
+	if o := b.origin; o.progress != nil {
+		o.span, o.contiguous = spanOf(source.Inputs)
+	}
 	b.jobs = slices.Grow(b.jobs, len(source.Inputs))[:len(source.Inputs)]
 	clear(b.jobs)
 	for i := range b.jobs {

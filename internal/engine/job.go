@@ -47,6 +47,11 @@ type origin struct {
 	collect               func(input int, reply *plugs.Message) // see connector.Batch
 	gate                  func(input int) plugs.Verdict
 	admitted              time.Time
+
+	// contiguous counts the batch's inputs if their positions make up span, and is 0 otherwise. recording is how many
+	// of them the committer's transaction has.
+	span                  layout.Span
+	contiguous, recording int
 }
 
 func (j *job) span() layout.Span { return layout.Span{From: j.arrived.From, To: j.arrived.To} }

@@ -21,7 +21,7 @@ type lane struct {
 	copies []outputCopy
 
 	done  doneJobs
-	ended int // jobs
+	ended int // jobs, since it was idle
 
 	prefetched int // see prefetch.go
 }
@@ -247,6 +247,7 @@ func (l *lane) closeBuffer(end result) {
 // Idle has what the lane has finished committed now.
 func (l *lane) Idle() {
 	l.idle()
+	l.ended = 0
 	l.state.forgetAhead()
 	l.done.moveTo(nil)
 	l.partition.committer.Kick()

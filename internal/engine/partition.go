@@ -100,10 +100,18 @@ func (r *route) newPartition(stopping context.Context, spec *connector.Partition
 func (p *partition) isLocal() bool      { return p == p.route.local }
 func (p *partition) repartitions() bool { return p.spec.Repartition != nil }
 
+// laneCount gives one lane to a partition that only passes its messages on.
+func (p *partition) laneCount(running *program) int {
+	if p.repartitions() {
+		return 1
+	}
+	return LaneCount(running.Route)
+}
+
 // start runs a partition for its first program, with no source yet. Its backlog and its replays, which are
 // older than anything new, are queued first.
 func (p *partition) start(first *program) {
-	p.lanes = exchange.NewLanes(LaneCount(first.Route), exchange.LanesConfig[*job]{
+	p.lanes = exchange.NewLanes(p.laneCount(first), exchange.LanesConfig[*job]{
 		NewWorker: p.newLane, Park: p.park, Spill: p.spill, Clock: p.clock,
 	})
 	p.group = &group{partition: p, sweeps: map[string]sweep{}}
@@ -134,7 +142,7 @@ func (p *partition) start(first *program) {
 
 // takeUp makes a program the partition's. Each lane changes over before its next message.
 func (p *partition) takeUp(next *program) {
-	lanes := LaneCount(next.Route)
+	lanes := p.laneCount(next)
 	p.setBudgets(next.Queue)
 	p.cachePerLane.Store(int64(max(int(next.file.Host.StateCache)/lanes, 4*cellOverhead)))
 	// Changing one sink can take long, and no other old sink may meanwhile get what was admitted for its replacement.

@@ -132,6 +132,19 @@ func (p *progress) takeFinished(b *batch) (ended []result) {
 	return ended
 }
 
+// spanOf returns the positions of inputs and their count, unless there is a gap between two.
+func spanOf(inputs []connector.Input) (span layout.Span, count int) {
+	for i := range inputs {
+		if i == 0 {
+			span.From = inputs[i].From
+		} else if inputs[i].From != span.To {
+			return layout.Span{}, 0
+		}
+		span.To = inputs[i].To
+	}
+	return span, len(inputs)
+}
+
 func (p *progress) finish(g *group, spans ...layout.Span) {
 	if len(p.finished) == 0 {
 		g.streams = append(g.streams, p)
