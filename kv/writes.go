@@ -1,6 +1,9 @@
 package kv
 
-import "iter"
+import (
+	"iter"
+	"slices"
+)
 
 // Writes are changes to a store, in order. They copy what they are given, but for SetBorrowed.
 type Writes struct {
@@ -54,6 +57,11 @@ func (w *Writes) Add(other *Writes) {
 	for write := range other.All() {
 		w.add(write.Op, write.Key, write.Value)
 	}
+}
+
+// Grow makes room for so many more writes, with so many bytes.
+func (w *Writes) Grow(count, size int) {
+	w.ends, w.data = slices.Grow(w.ends, count), slices.Grow(w.data, size)
 }
 
 // Len is the count of writes.

@@ -235,14 +235,16 @@ func (c *stateCache) writeBack(isLeaving func(*cell) bool, table cellTable) {
 		return
 	}
 	var changed []*cell
+	size := 0
 	for _, candidate := range table.all {
 		if !c.partition.commits(candidate) && candidate.changed && isLeaving(candidate) {
-			changed = append(changed, candidate)
+			changed, size = append(changed, candidate), size+len(c.partition.space.Prefix)+len(candidate.key)+8+len(candidate.value)
 		}
 	}
 	// The store takes keys in their order several times as fast.
 	slices.SortFunc(changed, func(a, b *cell) int { return strings.Compare(a.key, b.key) })
 	var writes kv.Writes
+	writes.Grow(len(changed), size)
 	for _, each := range changed {
 		c.storeKey = each.store(&writes, c.partition.space, c.storeKey)
 	}

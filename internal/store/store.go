@@ -34,6 +34,8 @@ type Store struct {
 	once   sync.Once
 	broken chan struct{}
 	cause  error
+
+	seekers seekers
 }
 
 const (
@@ -115,17 +117,16 @@ func (s *Store) Get(key []byte) ([]byte, bool, error) {
 	if err := s.Err(); err != nil {
 		return nil, false, err
 	}
-	// The bloom filters of the last level serve keys that are new, which Pebble's own Get leaves unused.
-	iterator, err := s.db.NewIter(&pebble.IterOptions{UseL6Filters: true})
+	seeker, err := s.seekers.take(s.db, key)
 	if err != nil {
 		return nil, false, s.check(err)
 	}
 	var value []byte
-	found := iterator.SeekPrefixGE(key)
+	found := seeker.SeekPrefixGE(key)
 	if found {
-		value = bytes.Clone(iterator.Value())
+		value = bytes.Clone(seeker.Value())
 	}
-	return value, found, s.check(iterator.Close())
+	return value, found, s.check(s.seekers.giveBack(seeker, key))
 }
 
 // Scan visits a range of keys as they were when it began.
@@ -169,7 +170,7 @@ func (s *Store) Apply(writes *kv.Writes, sync bool) error {
 		}
 	}
 	return s.guard(func() error {
-		if err := batch.Commit(&pebble.WriteOptions{Sync: sync}); err != nil {
+		if err := s.seekers.during(func() error { return batch.Commit(&pebble.WriteOptions{Sync: sync}) }); err != nil {
 			return err
 		}
 		return batch.Close()
@@ -193,7 +194,7 @@ func (s *Store) Err() error {
 func (s *Store) Close() error {
 	err := s.Err()
 	if err == nil {
-		err = s.guard(s.db.Close)
+		err = s.guard(func() error { return s.seekers.during(s.db.Close) })
 	}
 	if s.lock != nil {
 		err = errors.Join(err, s.lock.Unlock())

@@ -82,6 +82,8 @@ func (t *Temporary) open() (s *Store, err error) {
 	options.DisableWAL = true
 	options.MaxManifestFileSize = 1 << 20     // it is in memory
 	options.TargetFileSizes[0] = memTableSize // each table holds a descriptor
+	// Compacting for the sake of deleted keys would rewrite the rest again and again, to save space for a short while.
+	options.Experimental.TombstoneDenseCompactionThreshold = -1
 	err = s.open(options, "store")
 	t.store.Store(s)
 	return s, err
