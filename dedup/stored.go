@@ -142,13 +142,18 @@ func (set *Set) spillShard(from *slice) error {
 	s.mu.Unlock()
 
 	var packs [pages][]byte
+	room := (int(closed.count)/pages*5/4 + 8) * markSize // which few pages outgrow
+	memory := make([]byte, pages*room)
+	for page := range packs {
+		packs[page] = memory[page*room:][:0:room]
+	}
 	for m := range closed.marks {
 		packs[m.id.page()] = m.append(packs[m.id.page()])
 	}
 	var writes kv.Writes
 	for page, pack := range packs {
-		if pack != nil {
-			writes.Set(set.rows(from, pageRow).Key([]byte{number, byte(page)}), pack)
+		if len(pack) > 0 {
+			writes.SetBorrowed(set.rows(from, pageRow).Key([]byte{number, byte(page)}), pack)
 		}
 	}
 	filter := closed.newFilter()

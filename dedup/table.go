@@ -70,10 +70,14 @@ func (t *table) entry(id ID, place uint32) uint32 {
 func (t *table) growIndex() {
 	t.index = make([]uint32, max(16, 2*len(t.index)))
 	clear(t.index) // a fresh page that is read before it is written faults twice
+	mask := uint32(len(t.index) - 1)
 	for place := range t.count {
 		id := t.at(place).id
-		_, empty := t.find(id)
-		*empty = t.entry(id, place)
+		at := id.place()
+		for t.index[at&mask] != 0 {
+			at++
+		}
+		t.index[at&mask] = t.entry(id, place)
 	}
 }
 
