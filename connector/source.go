@@ -142,6 +142,20 @@ type Batch struct {
 	// block for a moment. Pass runs the attempt, Requeue puts it off at no cost, and Repeat ends it as a
 	// Duplicate once its sender has been verified.
 	Gate func(input int) plugs.Verdict
+
+	before int // inputs at the last Reset
+}
+
+// Reset empties the batch, and keeps its memory. The engine calls it.
+func (b *Batch) Reset() {
+	b.Arena.Reset()
+	*b = Batch{Inputs: b.Inputs[:0], Arena: b.Arena, before: len(b.Inputs)}
+}
+
+// Warm is [plugs.Arena.Warm] for all of the batch. A fast source calls it just before it adds many inputs.
+func (b *Batch) Warm() {
+	clear(b.Inputs[len(b.Inputs):max(len(b.Inputs), b.before)])
+	b.Arena.Warm()
 }
 
 // Add appends an empty input whose message uses the batch's arena. It is valid until the next Add.

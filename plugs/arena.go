@@ -18,6 +18,14 @@ func (a *Arena) Reset() {
 	a.members.reset()
 }
 
+// Warm writes to the memory that is free, as far as it was in use before the last Reset. Where other cores have
+// read that since, one sweep takes it back from their caches many times as fast as the writes to come would.
+func (a *Arena) Warm() {
+	a.bytes.warm()
+	a.labels.warm()
+	a.members.warm()
+}
+
 // Take returns an empty slice with room for size bytes.
 func (a *Arena) Take(size int) []byte {
 	if a == nil {
@@ -50,9 +58,14 @@ func (a *Arena) check(doc []byte) ([]jsonscan.Member, error) {
 
 // A slab hands out pieces of one chunk. A full chunk is left to the collector, so a guest that
 // replaces its message for ever holds only what the message still points to.
-type slab[T any] struct{ chunk []T }
+type slab[T any] struct {
+	chunk  []T
+	before int // its length at the last reset
+}
 
-func (s *slab[T]) reset() { s.chunk = s.chunk[:0] }
+func (s *slab[T]) reset() { s.chunk, s.before = s.chunk[:0], len(s.chunk) }
+
+func (s *slab[T]) warm() { clear(s.chunk[len(s.chunk):max(len(s.chunk), min(s.before, cap(s.chunk)))]) }
 
 func (s *slab[T]) take(count, largestChunk int) []T {
 	used := len(s.chunk)

@@ -228,6 +228,7 @@ func (r *recordReader) submit(ctx context.Context) {
 	}
 	batch.Origin, batch.Stream, batch.Floor = r.name, r.stream, r.skip
 	batch.Parse = func() {
+		batch.Warm()
 		if unparsed != nil {
 			unparsed.parse()
 		}

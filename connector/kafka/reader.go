@@ -140,6 +140,7 @@ func (b *batcher) take(r *record) error {
 func (b *batcher) add(r *record, from int64) (full bool) {
 	if b.batch == nil {
 		b.batch, b.size = b.intake.NewBatch(), 0
+		b.batch.Warm()
 		b.batch.Origin, b.batch.Stream, b.batch.Floor = b.origin, b.stream, uint64(b.floor)
 	}
 	input := b.batch.Add()

@@ -144,8 +144,7 @@ func (b *batch) release(users int) {
 		clear(b.jobs)
 		clear(b.prepared)
 	}
-	source.Arena.Reset()
-	*source = connector.Batch{Inputs: source.Inputs[:0], Arena: source.Arena}
+	source.Reset()
 	sourceBatches.Put(source)
 	b.source, b.jobs, b.items, b.load = nil, b.jobs[:0], b.items[:0], exchange.Load{}
 	b.origin, b.prepared, b.preparedBytes = nil, b.prepared[:0], 0

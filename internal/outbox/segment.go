@@ -34,6 +34,7 @@ var segments = sync.Pool{New: func() any { return new(Segment) }}
 // NewSegment returns an empty segment.
 func NewSegment(admittedBy any) *Segment {
 	s := segments.Get().(*Segment)
+	clear(s.data) // as plugs.Arena.Warm does
 	*s = Segment{AdmittedBy: admittedBy, data: append(s.data[:0], make([]byte, headRoom)...)}
 	return s
 }
