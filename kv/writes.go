@@ -32,7 +32,7 @@ const (
 
 type writeEnds struct {
 	op         WriteOp
-	borrowed   bool
+	borrowed   int32 // 1 + the place of its value among those, or 0
 	key, value int
 }
 
@@ -42,8 +42,8 @@ func (w *Writes) Set(key []byte, parts ...[]byte) { w.add(OpSet, key, parts...) 
 // SetBorrowed is Set for a large value, which must stay as it is until Reset.
 func (w *Writes) SetBorrowed(key, value []byte) {
 	w.add(OpSet, key)
-	w.ends[len(w.ends)-1].borrowed = true
 	w.borrowed, w.borrowedBytes = append(w.borrowed, value), w.borrowedBytes+len(value)
+	w.ends[len(w.ends)-1].borrowed = int32(len(w.borrowed))
 }
 
 // Delete removes key.
@@ -79,19 +79,25 @@ func (w *Writes) Reset() {
 	w.data, w.ends, w.borrowed, w.borrowedBytes = w.data[:0], w.ends[:0], w.borrowed[:0], 0
 }
 
+// At returns a write by its place.
+func (w *Writes) At(place int) Write {
+	start, end := 0, &w.ends[place]
+	if place > 0 {
+		start = w.ends[place-1].value
+	}
+	if end.borrowed > 0 {
+		return Write{end.op, w.data[start:end.key], w.borrowed[end.borrowed-1]}
+	}
+	return Write{end.op, w.data[start:end.key], w.data[end.key:end.value]}
+}
+
 // All yields the writes in order.
 func (w *Writes) All() iter.Seq[Write] {
 	return func(yield func(Write) bool) {
-		start, borrowed := 0, w.borrowed
-		for _, end := range w.ends {
-			value := w.data[end.key:end.value]
-			if end.borrowed {
-				value, borrowed = borrowed[0], borrowed[1:]
-			}
-			if !yield(Write{end.op, w.data[start:end.key], value}) {
+		for place := range w.ends {
+			if !yield(w.At(place)) {
 				return
 			}
-			start = end.value
 		}
 	}
 }
@@ -102,5 +108,5 @@ func (w *Writes) add(op WriteOp, key []byte, parts ...[]byte) {
 	for _, part := range parts {
 		w.data = append(w.data, part...)
 	}
-	w.ends = append(w.ends, writeEnds{op, false, keyEnd, len(w.data)})
+	w.ends = append(w.ends, writeEnds{op, 0, keyEnd, len(w.data)})
 }

@@ -82,7 +82,9 @@ func newOptions(files vfs.FS) *pebble.Options {
 		MaxOpenFiles:          min(1000, connlimit.Descriptors()/4),
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
-	options.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.FastestCompression }
+	// Much of the first level is soon replaced or deleted. The levels after the second follow that one.
+	options.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
+	options.Levels[1].Compression = func() *sstable.CompressionProfile { return sstable.FastestCompression }
 	return options
 }
 
@@ -155,7 +157,12 @@ func (s *Store) Apply(writes *kv.Writes, sync bool) error {
 	// The commits of a backlog are large, and each a little different in size. They are to reuse one buffer.
 	size := writes.Size() + overhead*(writes.Len()+1)
 	batch := s.db.NewBatchWithSize((size+step)/step*step, pebble.WithMaxRetainedSizeBytes(memTableSize/2))
-	for write := range writes.All() {
+	order := nearlySorted(writes)
+	for place := range writes.Len() {
+		if order != nil {
+			place = int(order[place])
+		}
+		write := writes.At(place)
 		var err error
 		switch write.Op {
 		case kv.OpSet:
