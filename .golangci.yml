@@ -20,7 +20,7 @@ linters:
         vocabulary:
           files: ["**/plugs/*.go", "**/exchange/*.go", "!$test"]
           list-mode: lax
-          allow: [github.com/pluglane/pluglane/internal/jsonscan, github.com/pluglane/pluglane/kv]
+          allow: [github.com/pluglane/pluglane/internal/jsonscan, github.com/pluglane/pluglane/internal/cacheline, github.com/pluglane/pluglane/kv]
           deny:
             - { pkg: github.com/pluglane/pluglane, desc: plugs and exchange are the bottom layer }
   exclusions:

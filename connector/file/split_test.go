@@ -29,13 +29,16 @@ type record struct {
 // A collector is an intake that keeps what it is given.
 type collector struct {
 	connector.Intake
-	records []record
+	records           []record
+	unparsed, largest int // records of all batches; inputs of one
 }
 
 func (*collector) NewBatch() *connector.Batch { return new(connector.Batch) }
 
 func (c *collector) Submit(_ context.Context, batch *connector.Batch) error {
+	c.unparsed += batch.Unparsed.Records
 	batch.Parse()
+	c.largest = max(c.largest, len(batch.Inputs))
 	for _, input := range batch.Inputs {
 		c.records = append(c.records, record{string(input.Message.Body()), input.Line, input.From, input.To, input.Fault != nil})
 	}

@@ -75,7 +75,7 @@ type hook struct {
 }
 
 // Linger is the longest that a finished attempt waits for its commit to begin while its lane stays busy,
-// unless the lanes are behind.
+// unless the transaction grows.
 const Linger = time.Millisecond
 
 // ErrClosed is the error of a hook that came after the last commit.

@@ -14,7 +14,6 @@ import (
 	"github.com/pluglane/pluglane/connector"
 	"github.com/pluglane/pluglane/exchange"
 	"github.com/pluglane/pluglane/internal/layout"
-	"github.com/pluglane/pluglane/kv"
 	"github.com/pluglane/pluglane/plugs"
 )
 
@@ -299,19 +298,6 @@ func TestStateThatWaitsForItsCommitHoldsTheLanesBack(t *testing.T) {
 		}
 		r.wantCount(r.finish(), plugs.Dropped, 100)
 	})
-}
-
-// A slowStore makes no synced write before its time.
-type slowStore struct {
-	kv.Store
-	until time.Time
-}
-
-func (s *slowStore) Apply(writes *kv.Writes, sync bool) error {
-	if sync {
-		time.Sleep(time.Until(s.until))
-	}
-	return s.Store.Apply(writes, sync)
 }
 
 func TestTheHostsOwnTroubleCostsNoAttempt(t *testing.T) {

@@ -27,6 +27,8 @@ type group struct {
 	scratch []byte
 	arena   plugs.Arena
 	plain   connector.Result
+
+	prefetched int
 }
 
 // TakeResults leaves the buffer only what its attempts have written.
@@ -46,6 +48,10 @@ func (g *group) Take(f *finished, transaction *connector.Transaction) {
 		g.addEntries(n.journal, n.entries)
 	}
 	transaction.Writes.Add(&f.writes)
+	// The lanes wait meanwhile, so the cells are loaded in a loop whose waits overlap; see prefetch.go.
+	for _, c := range f.cells {
+		g.prefetched += len(c.key) + int(c.commit)
+	}
 	for _, c := range f.cells {
 		c.commit, c.changed = p.committer.Stored()+1, false
 		if !c.isTimerList() || !p.durable {
