@@ -35,12 +35,14 @@ func (g *group) Gather(transaction *connector.Transaction) (bool, error) {
 		}
 	}
 	room := &g.partition.undelivered
-	outputs, bytes := 0, g.heldBytes
+	outputs, bytes := 0, 0
 	for _, o := range g.outputs {
 		outputs, bytes = outputs+o.Count, bytes+o.Load().Bytes
 	}
-	// The other half is for the lanes to go on in, while this transaction is stored and its output sent.
-	return !room.Full() && 2*outputs < room.Limit().Count && 2*bytes < room.Limit().Bytes, nil
+	// The rest is for the lanes to go on in, while this transaction is stored and its output sent. Bytes of
+	// output take longest, and the store flushes those of a large transaction before they can be deleted.
+	limit := room.Limit()
+	return !room.Full() && 2*outputs < limit.Count && 6*bytes+2*g.heldBytes < limit.Bytes, nil
 }
 
 func (g *group) giveOutputs(t *connector.Transaction) error {

@@ -54,11 +54,12 @@ func TestLanesGoOnPastTheQueueDuringACommit(t *testing.T) {
 			}
 			if !fails {
 				r.wantCount(r.finish(), plugs.Dropped, 2000)
-			} else if r.host.Wait() == nil {
-				t.Error("the host did not fail")
-			} else {
-				r.wantCount(r.counts(), plugs.Left, 2000)
+				return
 			}
+			if r.host.Wait() == nil {
+				t.Error("the host did not fail")
+			}
+			r.wantCount(r.counts(), plugs.Left, 2000)
 		})
 	}
 }

@@ -40,8 +40,8 @@ func (c *stateCache) timersOf(key []byte, stages []stage) (*draft, error) {
 			return nil, err
 		}
 	}
-	d.value, d.present = append(d.cell.value[:0], list...), true
-	d.cell.value, d.cell.present, c.recentBytes = d.value, true, c.recentBytes+len(list)
+	d.cell.value, d.cell.present = append(d.cell.value[:0], list...), true
+	d.value, d.present, c.recentBytes = d.cell.value, true, c.recentBytes+len(list)
 	return d, nil
 }
 

@@ -179,8 +179,11 @@ func Headroom(plan *engine.Plan) plugs.Size {
 			littleGarbage = littleGarbage && slices.Contains(localSinks, sink.Type())
 		}
 	}
-	if littleGarbage {
-		return 4 * plugs.MiB
+	switch {
+	case !littleGarbage:
+		return 96 * plugs.MiB
+	case plan.File.Durable(): // the store makes some
+		return 32 * plugs.MiB
 	}
-	return 96 * plugs.MiB
+	return 4 * plugs.MiB
 }

@@ -82,9 +82,7 @@ func newOptions(files vfs.FS) *pebble.Options {
 		MaxOpenFiles:          min(1000, connlimit.Descriptors()/4),
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
-	// Much of the first level is soon replaced or deleted. The levels after the second follow that one.
-	options.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
-	options.Levels[1].Compression = func() *sstable.CompressionProfile { return sstable.FastestCompression }
+	options.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.FastestCompression }
 	return options
 }
 
