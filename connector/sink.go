@@ -69,6 +69,7 @@ type Output struct {
 	Key     []byte // the route's key; empty if it has none
 	Message plugs.Message
 	Place   *Place // if the sink's traits ask for it
+	Record  []byte // Message as plugs.Message.AppendRecord gave it, when it was committed
 	Done    bool
 	Retries int   // for its dead letter; the engine sets it
 	Refusal error // with Done: the receiver will never take it, so it becomes a dead letter

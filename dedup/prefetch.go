@@ -5,6 +5,7 @@ package dedup
 func (set *Set) Prefetch(ids []ID) (sum int) {
 	const usual = 128
 	entries, words := make([]*uint32, 0, usual), make([]*byte, 0, usual)
+	marks := make([]*int64, 0, usual) // where the next of each table will go
 	note := func(t *table, id ID) {
 		if t.index != nil {
 			entries = append(entries, &t.index[id.place()&uint32(len(t.index)-1)])
@@ -16,13 +17,15 @@ func (set *Set) Prefetch(ids []ID) (sum int) {
 	for _, id := range ids {
 		s := &set.shards[id.shard()]
 		s.mu.Lock()
-		note(&s.newest, id)
+		if note(&s.newest, id); s.newest.count%chunkMarks > 0 {
+			marks = append(marks, &s.newest.at(s.newest.count).expires)
+		}
 		for i := range s.older {
 			note(&s.older[i], id)
 		}
 		s.mu.Unlock()
 	}
-	return sum + touch(entries) + touch(words)
+	return sum + touch(entries) + touch(words) + touch(marks)
 }
 
 // These two read without the lock, which would make each wait in turn. What they read is never used.
@@ -39,7 +42,7 @@ func (set *Set) touchShards(ids []ID) (sum int) {
 
 //go:norace
 //go:noinline
-func touch[T byte | uint32](places []*T) (sum int) {
+func touch[T byte | uint32 | int64](places []*T) (sum int) {
 	for _, place := range places {
 		sum += int(*place)
 	}

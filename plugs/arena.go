@@ -22,7 +22,6 @@ func (a *Arena) Reset() {
 // read that since, one sweep takes it back from their caches many times as fast as the writes to come would.
 func (a *Arena) Warm() {
 	a.bytes.warm()
-	a.labels.warm()
 	a.members.warm()
 }
 

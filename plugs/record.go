@@ -65,10 +65,24 @@ func (m *Message) ReadRecord(data []byte) (rest []byte, err error) {
 		label := &m.labels[i]
 		label.Kind = Kind(data[0] &^ (labelIsJSON | labelIsLocal))
 		label.JSON, label.Local = data[0]&labelIsJSON != 0, data[0]&labelIsLocal != 0
-		label.Name, data = kv.CutSized(data[1:])
-		if label.Value, data = kv.CutSized(data); data == nil || label.Kind < KindHeader || label.Kind > KindCreatedAt {
+		if label.Name, label.Value, data = cutLabel(data[1:]); data == nil || label.Kind < KindHeader || label.Kind > KindCreatedAt {
 			return nil, kv.ErrBadRecord
 		}
 	}
 	return data, nil
+}
+
+// cutLabel splits off a name and a value. Most are short, so that each length is one byte.
+func cutLabel(data []byte) (name, value, rest []byte) {
+	const long = 0x80
+	if len(data) > 0 && data[0] < long {
+		if middle := 1 + int(data[0]); middle < len(data) && data[middle] < long {
+			if end := middle + 1 + int(data[middle]); end <= len(data) {
+				return data[1:middle:middle], data[middle+1 : end : end], data[end:]
+			}
+		}
+	}
+	name, rest = kv.CutSized(data)
+	value, rest = kv.CutSized(rest)
+	return name, value, rest
 }

@@ -43,7 +43,7 @@ func (a *recordAttributes) note(label *plugs.Label) {
 // An encoder is the memory for one record after another.
 type encoder struct {
 	record  kgo.Record
-	values  []byte // that are made for the record
+	rank    []byte // the value of that header
 	headers headerWriter
 	// The last timestamp that was read, which the next record mostly shares.
 	timestamp time.Time

@@ -32,9 +32,8 @@ func (w *progressWatcher) addRank(e *encoder, input int64, message *plugs.Messag
 			bound = p.next[input]
 		}
 	}
-	start := len(e.values)
-	e.values = bound.append(rank{connector.LatestOf(message), input, offset}.append(e.values))
-	e.record.Headers = append(e.record.Headers, kgo.RecordHeader{Key: rankHeader, Value: e.values[start:]})
+	e.rank = bound.append(rank{connector.LatestOf(message), input, offset}.append(e.rank[:0]))
+	e.record.Headers = append(e.record.Headers, kgo.RecordHeader{Key: rankHeader, Value: e.rank})
 }
 
 // The inputs together may be so far ahead of the bound, which is what mergers must hold.

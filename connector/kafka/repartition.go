@@ -45,8 +45,7 @@ func (r *repartitionSink) addRecords(_ context.Context, list *recordList, output
 		if output.Done {
 			continue
 		}
-		list.values = output.Message.AppendRecord(list.values[:0])
-		record := list.next(byKey, output.Key, list.values)
+		record := list.next(byKey, output.Key, output.Record)
 		if env.Unordered {
 			record.Partition, record.Key = t.partitionForID(&output.Message, env), nil
 		} else if record.Key == nil {

@@ -74,8 +74,9 @@ func (s *Segment) Unpack(outputs []connector.Output, arena *plugs.Arena) (_ []co
 		*output = connector.Output{}
 		output.Done = s.Done != nil && s.Done[i]
 		output.Message.UseArena(arena)
-		output.Key, data = kv.CutSized(data)
-		data, err = output.Message.ReadRecord(data)
+		output.Key, output.Record = kv.CutSized(data)
+		data, err = output.Message.ReadRecord(output.Record)
+		output.Record = output.Record[:len(output.Record)-len(data)]
 	}
 	return outputs, err
 }
