@@ -11,7 +11,7 @@ import (
 type Settings struct {
 	TTL      time.Duration `toml:"default_ttl" default:"60s" doc:"How long an id is remembered by a stage with no ttl of its own."`
 	Interval time.Duration `toml:"default_ttl_interval" doc:"How often expired ids are swept away. By default half of default_ttl."`
-	Memory   plugs.Size    `toml:"memory" default:"64MiB" doc:"Memory for the ids of each stage. Older ids move to disk, and keep 2 bytes each in memory."`
+	Memory   plugs.Size    `toml:"memory" default:"64MiB" doc:"Memory for the ids of each stage. Older ids move to disk, and keep 3 bytes each in memory."`
 }
 
 // Sweep is the time between sweeps.

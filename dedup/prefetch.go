@@ -3,8 +3,8 @@ package dedup
 // Prefetch loads what claims of the ids will look at into the processor's cache, in loops whose waits overlap. The
 // result means nothing, but must be used, or the compiler drops the reads.
 func (set *Set) Prefetch(ids []ID) (sum int) {
-	const usual = 128
-	entries, words := make([]*uint32, 0, usual), make([]*byte, 0, usual)
+	const usual = 32 // ids; more, or more tables, only cost an allocation
+	entries, words := make([]*uint32, 0, 4*usual), make([]*byte, 0, 8*usual)
 	marks := make([]*int64, 0, usual) // where the next of each table will go
 	note := func(t *table, id ID) {
 		if t.index != nil {

@@ -82,7 +82,7 @@ func (t *table) growIndex() {
 }
 
 func (t *table) newFilter() bloom.Filter {
-	filter := bloom.New(int(t.count))
+	filter := bloom.New(int(t.count) * 3 / 2) // wrong once in a thousand, as each time costs a read of the disk
 	for m := range t.marks {
 		filter.Add(m.id)
 	}
