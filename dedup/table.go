@@ -1,6 +1,10 @@
 package dedup
 
-import "github.com/pluglane/pluglane/internal/bloom"
+import (
+	"unsafe"
+
+	"github.com/pluglane/pluglane/internal/bloom"
+)
 
 // A table is the marks that one slice has in one shard. They lie in the order in which they came, and never
 // move. A new id, which most are, touches only their index, which is small enough for the processor's cache.
@@ -54,7 +58,7 @@ func (t *table) put(m mark) (grown int) {
 	if known, empty := t.find(m.id); known != nil {
 		known.expires = max(known.expires, m.expires)
 	} else {
-		if t.count%chunkMarks == 0 {
+		if int(t.count) == len(t.chunks)*chunkMarks {
 			t.chunks = append(t.chunks, new([chunkMarks]mark))
 		}
 		*t.at(t.count), *empty = m, t.entry(m.id, t.count)
@@ -68,6 +72,11 @@ func (t *table) entry(id ID, place uint32) uint32 {
 }
 
 func (t *table) growIndex() {
+	// The old index holds the next marks. As garbage it would be a fifth of a growing set's memory.
+	const perChunk = chunkMarks * markSize / 4
+	for old := t.index; len(old) >= perChunk; old = old[perChunk:] {
+		t.chunks = append(t.chunks, (*[chunkMarks]mark)(unsafe.Pointer(&old[0])))
+	}
 	t.index = make([]uint32, max(16, 2*len(t.index)))
 	clear(t.index) // a fresh page that is read before it is written faults twice
 	mask := uint32(len(t.index) - 1)
