@@ -41,9 +41,9 @@ type Store struct {
 const (
 	memTableSize = 16 << 20
 	memTables    = 3
-	// Pebble takes its memtables, and any that it keeps for reuse, out of the cache. Without room beside them each read
+	// Pebble takes its memtables, and one kept for reuse, out of the cache. Without room beside them each read
 	// would load a whole filter block.
-	cacheSize = 32<<20 + memTables*memTableSize
+	cacheSize = 48<<20 + (memTables+1)*memTableSize
 
 	// WorstMemory is the most that a store takes beside the writes that it is given: its cache, and
 	// the buffers of the log, of flushes and of compactions.
