@@ -35,7 +35,7 @@ type Store struct {
 	broken chan struct{}
 	cause  error
 
-	seekers seekers
+	iterators iteratorPool
 }
 
 const (
@@ -117,16 +117,16 @@ func (s *Store) Get(key []byte) ([]byte, bool, error) {
 	if err := s.Err(); err != nil {
 		return nil, false, err
 	}
-	seeker, err := s.seekers.take(s.db, key)
+	iterator, err := s.iterators.take(s.db, key)
 	if err != nil {
 		return nil, false, s.check(err)
 	}
 	var value []byte
-	found := seeker.SeekPrefixGE(key)
+	found := iterator.SeekPrefixGE(key)
 	if found {
-		value = bytes.Clone(seeker.Value())
+		value = bytes.Clone(iterator.Value())
 	}
-	return value, found, s.check(s.seekers.giveBack(seeker, key))
+	return value, found, s.check(s.iterators.giveBack(iterator, key))
 }
 
 // Scan visits a range of keys as they were when it began.
@@ -152,9 +152,11 @@ func (s *Store) Apply(writes *kv.Writes, sync bool) error {
 		return err
 	}
 	const overhead, step = 12, 512 << 10
-	// The commits of a backlog are large, and each a little different in size. They are to reuse one buffer.
 	size := writes.Size() + overhead*(writes.Len()+1)
-	batch := s.db.NewBatchWithSize((size+step)/step*step, pebble.WithMaxRetainedSizeBytes(memTableSize/2))
+	if size > step {
+		size += step - size%step // so that large commits, each a little different in size, reuse one buffer
+	}
+	batch := s.db.NewBatchWithSize(size, pebble.WithMaxRetainedSizeBytes(memTableSize/2))
 	order := nearlySorted(writes)
 	for place := range writes.Len() {
 		if order != nil {
@@ -175,7 +177,7 @@ func (s *Store) Apply(writes *kv.Writes, sync bool) error {
 		}
 	}
 	return s.guard(func() error {
-		if err := s.seekers.during(func() error { return batch.Commit(&pebble.WriteOptions{Sync: sync}) }); err != nil {
+		if err := s.iterators.during(func() error { return batch.Commit(&pebble.WriteOptions{Sync: sync}) }); err != nil {
 			return err
 		}
 		return batch.Close()
@@ -199,7 +201,7 @@ func (s *Store) Err() error {
 func (s *Store) Close() error {
 	err := s.Err()
 	if err == nil {
-		err = s.guard(func() error { return s.seekers.during(s.db.Close) })
+		err = s.guard(func() error { return s.iterators.during(s.db.Close) })
 	}
 	if s.lock != nil {
 		err = errors.Join(err, s.lock.Unlock())
